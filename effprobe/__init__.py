@@ -1,0 +1,47 @@
+"""How fast a neural network really is on your hardware, and why."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from effprobe.errors import CannotRun, EffprobeError, UsageError
+    from effprobe.report.result import Interrupted, Result, load
+    from effprobe.verbs.doctor import doctor
+    from effprobe.verbs.guidelines import guidelines
+
+__all__ = [
+    "CannotRun",
+    "EffprobeError",
+    "Interrupted",
+    "Result",
+    "UsageError",
+    "doctor",
+    "guidelines",
+    "load",
+]
+
+# Names load on first use, so that `import effprobe` and `--help` are instant.
+_HOMES = {
+    "CannotRun": "errors",
+    "EffprobeError": "errors",
+    "UsageError": "errors",
+    "Interrupted": "report.result",
+    "Result": "report.result",
+    "load": "report.result",
+    "doctor": "verbs.doctor",
+    "guidelines": "verbs.guidelines",
+}
+
+# A subpackage binds its name here when first imported, which would hide the verb of that name.
+importlib.import_module("effprobe.guidelines")
+del globals()["guidelines"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'effprobe' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"effprobe.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

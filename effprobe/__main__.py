@@ -1,0 +1,3 @@
+from effprobe.cli.app import main
+
+main()

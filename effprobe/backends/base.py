@@ -1,0 +1,74 @@
+"""What every backend offers, and the list of them."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from effprobe.models.base import Model
+from effprobe.results.records import Rewrite
+from effprobe.results.target import Mode, Target
+
+BACKENDS = {
+    "torch": "effprobe.backends.pytorch:TorchSession",
+    "onnxruntime": "effprobe.backends.onnx_runtime:OrtSession",
+}
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A loaded model in one mode."""
+
+    call: Callable[[], object]
+    """Runs the model once, and returns when the result is ready."""
+
+    launch: Callable[[], object] | None = None
+    """On CUDA: queues one run, and returns without waiting."""
+
+    wait: Callable[[], object] = lambda: None
+    """Returns when what `launch` queued is done."""
+
+    activate: Callable[[], object] = lambda: None
+    """Restores process-wide settings that another runner may have changed."""
+
+    spin_s: float = 0.0
+    """How long the runtime's idle threads keep a core busy after a call."""
+
+
+class Session(ABC):
+    """A model and its input, loaded on a device. It serves every mode."""
+
+    runs_in_threads: ClassVar[bool] = False
+    """On CUDA, the first eager calls of several sessions may overlap without changing them."""
+
+    @abstractmethod
+    def __init__(self, model: Model, target: Target, seed: int, *, inspect: bool = False) -> None:
+        """With `inspect`, also find out what the runtime's optimizer did to the model."""
+        self.rewrite: Rewrite | None = None
+
+    @classmethod
+    @abstractmethod
+    def check(cls, target: Target) -> None:
+        """Raise `CannotRun`, with the remedy, unless models would really run on the target."""
+
+    @classmethod  # noqa: B027 - optional
+    def prepare(cls, model: Model, target: Target, seed: int) -> None:
+        """Do, once, the slow work that every worker's session can then reuse."""
+
+    @abstractmethod
+    def runner(self, mode: Mode) -> Runner: ...
+
+    @abstractmethod
+    def output(self) -> NDArray[np.float32]:
+        """The result of the latest call."""
+
+
+def session_type(backend: str) -> type[Session]:
+    """Imports the runtime, so only workers call this."""
+    module, name = BACKENDS[backend].split(":")
+    found: type[Session] = getattr(importlib.import_module(module), name)
+    return found

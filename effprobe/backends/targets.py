@@ -1,0 +1,115 @@
+"""From what a user asks for to the targets that it means."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from effprobe.backends.base import BACKENDS
+from effprobe.backends.machine import usable_cpus
+from effprobe.errors import CannotRun, UsageError
+from effprobe.options import choices, whole_numbers
+from effprobe.results.target import Mode, Precision, Target
+
+MAX_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Request:
+    """Checked option values. An empty one leaves the choice to effprobe."""
+
+    backend: list[str]
+    device: list[str]
+    mode: list[str]
+    precision: list[str]
+    batch: list[int]
+    threads: list[int]
+    channels_last: bool
+    tf32: bool
+    cudnn_search: bool
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        backend: str | Sequence[str] | None = None,
+        device: str | Sequence[str] | None = None,
+        mode: str | Sequence[str] | None = None,
+        precision: str | Sequence[str] | None = None,
+        batch: int | Sequence[int] | None = None,
+        threads: int | Sequence[int] | None = None,
+        channels_last: bool = False,
+        tf32: bool = True,
+        cudnn_search: bool = True,
+    ) -> "Request":
+        request = cls(
+            backend=choices("--backend", backend, list(BACKENDS)),
+            device=list(dict.fromkeys(map(_device, choices("--device", device)))),
+            mode=choices("--mode", mode, get_args(Mode)),
+            precision=choices("--precision", precision, get_args(Precision)),
+            batch=whole_numbers("--batch", batch, 1, MAX_BATCH),
+            threads=whole_numbers("--threads", threads, 1, usable_cpus()),
+            channels_last=channels_last,
+            tf32=tf32,
+            cudnn_search=cudnn_search,
+        )
+        if "graph" in request.mode and set(request.device) <= {"cpu"}:
+            raise UsageError("--mode graph replays a CUDA graph, so it needs --device cuda.")
+        if request.mode == ["graph"] and "cpu" in request.device:
+            raise UsageError("--device cpu has no graph mode. Add --mode eager.")
+        if channels_last and "torch" not in (request.backend or BACKENDS):
+            raise UsageError("--channels-last applies to --backend torch only.")
+        return request
+
+    def targets(self, default_cuda_batches: Sequence[int] = (1,)) -> list[Target]:
+        targets = []
+        for device in self.device or ["cpu"]:
+            cuda = device != "cpu"
+            modes = [m for m in self.mode or get_args(Mode) if cuda or m != "graph"]
+            for batch, precision, threads, backend, mode in itertools.product(
+                self.batch or (default_cuda_batches if cuda else [1]),
+                self.precision or ["fp32"],
+                self.threads or [1],
+                self.backend or BACKENDS,
+                modes,
+            ):
+                fields = {
+                    "backend": backend,
+                    "device": device,
+                    "mode": mode,
+                    "precision": precision,
+                    "batch": batch,
+                    "threads": threads,
+                    "channels_last": self.channels_last and backend == "torch",
+                    "tf32": self.tf32 if cuda else None,
+                    "cudnn_search": self.cudnn_search if cuda else None,
+                }
+                targets.append(Target.model_validate(fields))
+        return targets
+
+    def excuse(self, targets: Sequence[Target], refusals: Mapping[Target, str]) -> list[str]:
+        """A line for each refusal, or `CannotRun` if they leave out something that was named."""
+        working = [target for target in targets if target not in refusals]
+        for target, reason in refusals.items():
+            named = [
+                option
+                for option in ("backend", "device", "precision")
+                if getattr(target, option) in getattr(self, option)
+            ]
+            served = all(
+                any(getattr(other, option) == getattr(target, option) for other in working)
+                for option in named
+            )
+            if not (working and served):
+                raise CannotRun(reason)
+        lines = (f"Skipped {target.backend}: {reason}" for target, reason in refusals.items())
+        return list(dict.fromkeys(lines))
+
+
+def _device(text: str) -> str:
+    match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,3}))?", text)
+    if not match:
+        raise UsageError(f"--device takes cpu, cuda or cuda:N, not {text!r}.")
+    index = int(match[1] or 0)
+    return f"cuda:{index}" if index else text.partition(":")[0]

@@ -1,0 +1,30 @@
+"""G1: a 1x1 conv moves the least memory when it has as many channels out as in."""
+
+from effprobe.guidelines.guideline import Guideline, Published, Variant, Width
+from effprobe.models.stack import Block, Conv
+
+
+def _variant(ratio: int, width: Width) -> Variant:
+    narrow = width.over_root(ratio)
+    wide = narrow * ratio
+    return Variant(f"1:{ratio}", Block((Conv(narrow, wide), Conv(wide, narrow))), f"{narrow}:{wide}")
+
+
+G1 = Guideline(
+    name="g1",
+    title="Channel ratio",
+    claim="At equal FLOPs, a 1x1 conv is fastest with as many channels out as in.",
+    method="Each block is two 1x1 convs, from c1 to c2 channels and back, with c1:c2 as labelled.",
+    variants=lambda width: [_variant(ratio, width) for ratio in (1, 2, 6, 12)],
+    controls=lambda width: [_variant(ratio, width) for ratio in (4, 16)],
+    ladders=[("1:2", "1:6", "1:12"), ("1:4", "1:16")],
+    probe="1:12",
+    gpu_base=128,
+    cpu_base=32,
+    published={  # table 1
+        "1:1": Published(gpu=(1480, 723, 232), arm=(76.2, 21.7, 5.3)),
+        "1:2": Published(gpu=(1296, 586, 206), arm=(72.9, 20.5, 5.1)),
+        "1:6": Published(gpu=(876, 489, 189), arm=(69.1, 17.9, 4.6)),
+        "1:12": Published(gpu=(748, 392, 163), arm=(57.6, 15.1, 4.4)),
+    },
+)

@@ -1,0 +1,1 @@
+"""Architectures, described so that any process can build them."""

@@ -1,0 +1,1 @@
+"""Results into tables and figures, once, then one file per format."""

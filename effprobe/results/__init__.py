@@ -1,0 +1,1 @@
+"""Typed records, their statistics, saving and loading. Imports neither runtime."""

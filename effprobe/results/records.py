@@ -1,0 +1,141 @@
+"""What a run leaves behind. These classes are the format of `result.json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import JsonValue
+
+from effprobe.results.target import Record, Target
+
+FORMAT_VERSION = 1
+
+Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
+FailureKind = Literal["crashed", "timed out", "out of memory", "failed"]
+Finding = Literal["holds", "no effect", "reversed", "inconclusive"]
+
+
+class Cost(Record):
+    """The counted cost of one call, for the whole batch."""
+
+    params: int
+    madds: int
+    memory_bytes: int
+    weight_bytes: int
+    largest_operator_bytes: int
+    operators: int
+    uncounted: list[str]
+
+
+class Replicate(Record):
+    """One worker's raw times for one variant, with the baseline's median in the same rounds."""
+
+    worker: int
+    rounds_ms: list[list[float]]
+    baseline_ms: list[float] | None
+    page_faults_per_call: float | None = None
+    launch_share: float | None = None
+
+
+class Ratio(Record):
+    """Latency over the baseline's. Too few workers leave it without an interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+    verdict: Verdict
+
+
+class Failure(Record):
+    kind: FailureKind
+    detail: str
+
+
+class Rewrite(Record):
+    """What a runtime's optimizer made of a graph, as counts by operator type."""
+
+    operators: dict[str, int]
+    removed: dict[str, int]
+    blocked_layout: bool
+
+
+class Measurement(Record):
+    """All that timing found out about one model on one target."""
+
+    cost: Cost | None = None
+    latency_ms: float | None = None
+    ratio: Ratio | None = None
+    workers: int = 0
+    launch_share: float | None = None
+    page_faults_per_call: float | None = None
+    rewrite: Rewrite | None = None
+    failure: Failure | None = None
+    replicates: list[Replicate] = []
+
+
+class Row(Measurement):
+    """A measurement and its place in an experiment. A group's first row is its baseline."""
+
+    experiment: str
+    group: str
+    name: str
+    label: str
+    target: Target
+    baseline: bool
+    control: bool = False
+    published_gpu_ratio: float | None = None
+    published_arm_ratio: float | None = None
+
+
+class Answer(Record):
+    """Whether one guideline holds on one target, and the row that shows it."""
+
+    target: Target
+    finding: Finding
+    sentence: str
+    group: str | None = None
+    name: str | None = None
+    flags: list[str] = []
+    notes: list[str] = []
+
+
+class Experiment(Record):
+    name: str
+    title: str
+    claim: str
+    method: str
+    answers: list[Answer]
+
+
+class Gpu(Record):
+    name: str
+    memory_bytes: int
+    driver: str
+
+
+class Machine(Record):
+    """Hardware and software, without anything that names a person or a host."""
+
+    system: str
+    cpu: str
+    cpu_count: int
+    memory_bytes: int
+    gpus: list[Gpu]
+    versions: dict[str, str]
+
+
+class Run(Record):
+    format_version: int = FORMAT_VERSION
+    verb: str
+    command: str
+    started: datetime
+    wall_s: float
+    interrupted: bool
+    settings: dict[str, JsonValue]
+    machine: Machine
+    notices: list[str]
+    experiments: list[Experiment]
+    rows: list[Row]
+
+    @property
+    def targets(self) -> list[Target]:
+        return list(dict.fromkeys(row.target for row in self.rows))

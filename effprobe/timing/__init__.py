@@ -1,0 +1,1 @@
+"""The only benchmark loop: workers, schedule and stopping."""

@@ -1,0 +1,85 @@
+"""Runs tasks in disposable worker processes, from any script or notebook."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Self, TypeVar
+
+import cloudpickle
+import psutil
+
+from effprobe.errors import CannotRun
+from effprobe.timing.messages import Job, Lost
+from effprobe.timing.system import Allocator, allocator_environment
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+Step = Callable[[int], None]
+"""A task calls this to say what it is working on, and that it is still alive."""
+
+
+class Pool:
+    def __init__(self, preload: Sequence[str], allocator: Allocator, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._scratch = tempfile.TemporaryDirectory(prefix="effprobe-", ignore_cleanup_errors=True)
+        self._log = Path(self._scratch.name, "log")
+        environment = {
+            **os.environ,
+            **allocator_environment(allocator),
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "TMPDIR": self._scratch.name,  # a killed worker cannot tidy up
+            "NUMPY_MADVISE_HUGEPAGE": "0",  # or whoever reuses an array's memory gets faster pages
+            "ORT_DISABLE_TELEMETRY": "1",  # its uploader would run beside the timing
+        }
+        with self._log.open("wb") as log:
+            self._supervisor = psutil.Popen(
+                [sys.executable, "-P", "-m", "effprobe.timing.supervisor", *preload],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                start_new_session=True,  # Ctrl-C is for this process to handle
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        workers = []
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._supervisor.suspend()  # so that it starts no new worker meanwhile
+            workers = self._supervisor.children(recursive=True)
+        for process in [*workers, self._supervisor]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        with contextlib.suppress(BrokenPipeError):
+            self._supervisor.__exit__(None, None, None)
+        self._scratch.cleanup()
+
+    def run(
+        self,
+        task: Callable[[Item, Step], Iterator[Output]],
+        items: Sequence[Item],
+        processes: int = 1,
+    ) -> Iterator[tuple[Item, Output | Lost]]:
+        """What the task yields for each item, in fresh workers. A lost item stops no other."""
+        pickled = [cloudpickle.dumps(item) for item in items]
+        job = Job(cloudpickle.dumps(task), pickled, processes, self._timeout_s)
+        jobs, events = self._supervisor.stdin, self._supervisor.stdout
+        assert jobs and events
+        try:
+            pickle.dump(job, jobs)
+            jobs.flush()
+            while event := pickle.load(events):
+                index, message = event
+                yield items[index], message if isinstance(message, Lost) else pickle.loads(message)
+        except (EOFError, BrokenPipeError):
+            lines = self._log.read_text(encoding="utf-8", errors="replace").splitlines()
+            last_words = f" Its last words: {lines[-1]}" if lines else ""
+            raise CannotRun(f"The process that runs the workers stopped.{last_words}") from None

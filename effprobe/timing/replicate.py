@@ -1,0 +1,114 @@
+"""One worker's visit to one sitting: load the models, time each heat, and free them."""
+
+import gc
+import random
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from statistics import median
+from time import perf_counter
+
+from effprobe.backends.base import Session, session_type
+from effprobe.backends.machine import usable_cpus
+from effprobe.results.records import Replicate, Rewrite
+from effprobe.results.target import Target
+from effprobe.timing.messages import NO_STEP
+from effprobe.timing.plan import Heat, Load, Settings
+from effprobe.timing.pool import Step
+from effprobe.timing.rounds import Times, time_in_rounds
+from effprobe.timing.seating import Sitting
+
+
+@dataclass(frozen=True)
+class Assignment:
+    sitting: Sitting
+    worker: int
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class TimedHeat:
+    """Replicates and rewrites by entry number, and the time it took to load and to time them."""
+
+    heat: Heat
+    replicates: dict[int, Replicate]
+    rewrites: dict[int, Rewrite]
+    spent_s: float
+
+
+def time_sitting(job: Assignment, step: Step) -> Iterator[TimedHeat]:
+    yield from _time_heats(job, step)
+    step(NO_STEP)
+    gc.collect()
+    if any(load.target.on_cuda for heat in job.sitting.heats for load in heat.loads):
+        from effprobe.backends import cuda
+
+        cuda.release_memory()
+
+
+def _time_heats(job: Assignment, step: Step) -> Iterator[TimedHeat]:
+    heats = job.sitting.heats
+    rng = random.Random(f"{job.settings.seed} {job.worker} {heats[0].entries[-1].number}")
+    began = perf_counter()
+    sessions = _load(job, rng, step)
+    load_share_s = (perf_counter() - began) / len(heats)
+    for heat in heats:
+        began = perf_counter()
+        runners = {}
+        for entry in heat.entries:
+            step(entry.number)
+            runners[entry.number] = sessions[entry.load].runner(entry.mode)
+        duration_s = job.settings.rounds_s or max(_rounds_s(load.target) for load in heat.loads)
+        pinned = job.settings.allocator == "pinned"
+        times = time_in_rounds(runners, duration_s, rng, step, retake_page_faults=pinned)
+        baseline = times.get(heat.baseline)
+        yield TimedHeat(
+            heat,
+            {number: _replicate(job.worker, own, baseline) for number, own in times.items()},
+            {e.number: found for e in heat.entries if (found := sessions[e.load].rewrite)},
+            load_share_s + perf_counter() - began,
+        )
+
+
+def _rounds_s(target: Target) -> float:
+    """A GPU is ours alone, and steady. Cores are shared, and several are rarely all free."""
+    if target.on_cuda:
+        return 0.03
+    return 0.15 if target.threads == 1 else 0.3
+
+
+def _load(job: Assignment, rng: random.Random, step: Step) -> dict[Load, Session]:
+    entries = [entry for heat in job.sitting.heats for entry in heat.entries]
+    if not job.sitting.careful:
+        rng.shuffle(entries)  # where a model lands in memory changes its speed
+    sessions: dict[Load, Session] = {}
+    for entry in entries:
+        if entry.load not in sessions:
+            step(entry.number)
+            model, target = entry.load.model, entry.load.target
+            sessions[entry.load] = session_type(target.backend)(
+                model, target, job.settings.seed, inspect=job.worker == 0
+            )
+    if not job.sitting.careful:
+        _start_side_by_side(
+            [s for load, s in sessions.items() if load.target.on_cuda and s.runs_in_threads], step
+        )
+    return sessions
+
+
+def _start_side_by_side(sessions: Sequence[Session], step: Step) -> None:
+    step(NO_STEP)
+    with ThreadPoolExecutor(usable_cpus()) as threads:
+        for _ in threads.map(lambda session: session.runner("eager").call(), sessions):
+            step(NO_STEP)
+
+
+def _replicate(worker: int, times: Times, baseline: Times | None) -> Replicate:
+    calls = sum(map(len, times.rounds_ms))
+    return Replicate(
+        worker=worker,
+        rounds_ms=times.rounds_ms,
+        baseline_ms=[median(visit) for visit in baseline.rounds_ms] if baseline else None,
+        page_faults_per_call=None if times.page_faults is None else times.page_faults / calls,
+        launch_share=times.launch_share,
+    )

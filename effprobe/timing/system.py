@@ -1,0 +1,30 @@
+"""Refinements that only Linux offers. Other systems lose these and nothing else."""
+
+import platform
+import sys
+from typing import Literal
+
+Allocator = Literal["pinned", "system"]
+
+# Forked workers share the supervisor's imports. Elsewhere fork is missing or unsafe.
+START_METHOD: Literal["fork", "spawn"] = "fork" if sys.platform == "linux" else "spawn"
+
+
+def available_allocator(wanted: Allocator) -> Allocator:
+    return wanted if platform.libc_ver()[0] == "glibc" else "system"
+
+
+def allocator_environment(allocator: Allocator) -> dict[str, str]:
+    """Stop glibc from returning freed memory, whose page faults look like memory access cost."""
+    if allocator == "system":
+        return {}
+    # Both are needed: either alone can be worse than neither.
+    return {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+
+
+def page_faults() -> int | None:
+    if sys.platform != "linux":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

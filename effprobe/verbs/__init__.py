@@ -1,0 +1,1 @@
+"""The Python API: each verb joins planning, timing and reporting."""
