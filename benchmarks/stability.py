@@ -125,7 +125,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=12)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--load", nargs="+", choices=["quiet", "bursty"], default=["quiet", "bursty"])
+    parser.add_argument(
+        "--load", nargs="+", choices=["quiet", "bursty"], default=["quiet", "bursty"]
+    )
     parser.add_argument("--raw", type=Path, help="also save every ratio in this JSON file")
     options = parser.parse_args()
     results = {(threads, load): [] for threads in options.threads for load in options.load}

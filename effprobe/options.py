@@ -24,7 +24,9 @@ def choices(option: str, given: object, allowed: Sequence[str] | None = None) ->
 
 def whole_number(option: str, given: object, lowest: int, highest: int) -> int:
     if not isinstance(given, numbers.Integral) or not lowest <= int(given) <= highest:
-        raise UsageError(f"{option} takes a whole number from {lowest} to {highest}, not {given!r}.")
+        raise UsageError(
+            f"{option} takes a whole number from {lowest} to {highest}, not {given!r}."
+        )
     return int(given)
 
 

@@ -31,7 +31,7 @@ class TorchSession(Session):
         self._module = module_for(model, target, seed).to(target.device)
         self._input = filled_input(model, target, seed)
         if target.channels_last:
-            self._module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._module.to(memory_format=torch.channels_last)
             self._input = self._input.contiguous(memory_format=torch.channels_last)
         self._output = torch.empty(0)
 

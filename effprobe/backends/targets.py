@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import get_args
 
 from effprobe.backends.base import BACKENDS
@@ -61,6 +61,12 @@ class Request:
         if channels_last and "torch" not in (request.backend or BACKENDS):
             raise UsageError("--channels-last applies to --backend torch only.")
         return request
+
+    def as_options(self) -> dict[str, object]:
+        options = asdict(self)
+        for on_by_default in ("tf32", "cudnn_search"):
+            options[f"no_{on_by_default}"] = not options.pop(on_by_default)
+        return options
 
     def targets(self, default_cuda_batches: Sequence[int] = (1,)) -> list[Target]:
         targets = []

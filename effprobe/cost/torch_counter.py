@@ -37,7 +37,7 @@ _WITHOUT_PRODUCTS = {"aten::cat", "aten::clone", "aten::_to_copy", "aten::mean",
 
 class _Counter(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.madds = 0
         self.operator_bytes: list[int] = []
         self.uncounted: set[str] = set()

@@ -8,10 +8,8 @@ _STEP = 16
 def _variants(width: Width) -> list[Variant]:
     # The baseline is the narrowest, so that a fixed cost per call cannot pass for misalignment.
     lowest = max(width.channels - _STEP, _STEP)
-    return [
-        Variant(f"16n+{extra}" if extra else "16n", pointwise(lowest + extra), f"c={lowest + extra}")
-        for extra in (0, 2, 4, 8, _STEP)
-    ]
+    counts = (lowest + extra for extra in (0, 2, 4, 8, _STEP))
+    return [Variant(f"c={count}", pointwise(count)) for count in counts]
 
 
 ALIGN = Guideline(
@@ -24,7 +22,8 @@ ALIGN = Guideline(
     ),
     variants=_variants,
     ladders=[],
-    probe="16n+2",
+    probe=1,
+    equal_madds=False,
     gpu_base=128,
     cpu_base=128,
     scales=(1,),

@@ -7,7 +7,9 @@ from effprobe.models.stack import Block, Conv
 def _variant(ratio: int, width: Width) -> Variant:
     narrow = width.over_root(ratio)
     wide = narrow * ratio
-    return Variant(f"1:{ratio}", Block((Conv(narrow, wide), Conv(wide, narrow))), f"{narrow}:{wide}")
+    return Variant(
+        f"1:{ratio}", Block((Conv(narrow, wide), Conv(wide, narrow))), f"{narrow}:{wide}"
+    )
 
 
 G1 = Guideline(
@@ -18,7 +20,6 @@ G1 = Guideline(
     variants=lambda width: [_variant(ratio, width) for ratio in (1, 2, 6, 12)],
     controls=lambda width: [_variant(ratio, width) for ratio in (4, 16)],
     ladders=[("1:2", "1:6", "1:12"), ("1:4", "1:16")],
-    probe="1:12",
     gpu_base=128,
     cpu_base=32,
     published={  # table 1

@@ -22,7 +22,6 @@ G2 = Guideline(
     variants=lambda width: [_variant(groups, width) for groups in (1, 2, 4, 8)],
     controls=lambda width: [_variant(groups, width) for groups in (4, 16)],
     ladders=[("g=2", "g=4", "g=8"), ("g=4", "g=16")],
-    probe="g=8",
     gpu_base=128,
     cpu_base=64,
     published={  # table 2

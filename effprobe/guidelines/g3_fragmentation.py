@@ -26,7 +26,6 @@ G3 = Guideline(
     ),
     variants=_variants,
     ladders=[("2 in series", "4 in series"), ("2 in parallel", "4 in parallel")],
-    probe="4 in parallel",
     gpu_base=128,
     cpu_base=64,
     tested_operators=frozenset({"Conv", "Add"}),

@@ -33,7 +33,6 @@ G4 = Guideline(
         _variant("ReLU + shortcut", width, relu=True, shortcut=True),
     ],
     ladders=[("ReLU", "ReLU + shortcut"), ("shortcut", "ReLU + shortcut")],
-    probe="ReLU + shortcut",
     gpu_base=32,
     cpu_base=32,
     tested_operators=frozenset({"Relu", "Add"}),

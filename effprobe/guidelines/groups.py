@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from effprobe.errors import UsageError
-from effprobe.guidelines.guideline import Guideline, Variant, Width
+from effprobe.guidelines.guideline import PAPER_DEPTH, PAPER_SIZE, Guideline, Variant, Width
 from effprobe.models.stack import Stack
 from effprobe.options import whole_number, whole_numbers
 from effprobe.results.records import Measurement, Row
@@ -45,6 +45,14 @@ class Scope:
             quick,
         )
 
+    def as_options(self) -> dict[str, object]:
+        return {
+            "quick": self.quick,
+            "width": self.widths,
+            "size": None if self.size == PAPER_SIZE else self.size,
+            "depth": None if self.depth == PAPER_DEPTH else self.depth,
+        }
+
 
 @dataclass(frozen=True)
 class Group:
@@ -66,16 +74,20 @@ class Group:
         """A control that is also one of the paper's variants is timed once."""
         return list(dict.fromkeys(self.guideline.variants(self.width) + self.controls))
 
+    @property
+    def probe(self) -> Variant:
+        return self.guideline.variants(self.width)[self.guideline.probe]
+
     def comparison(self) -> list[Case]:
-        decisive = {self.guideline.probe, *(control.label for control in self.controls[-1:])}
+        decisive = [self.probe, *self.controls[-1:]]
         depth, size = self.scope.depth, self.scope.size
         return [
-            Case(Stack(v.block, depth, size, v.stem), self.target, decisive=v.label in decisive)
+            Case(Stack(v.block, depth, size, v.stem), self.target, decisive=v in decisive)
             for v in self.variants
         ]
 
     def rows(self, measurements: Sequence[Measurement]) -> list[Row]:
-        baseline = self.variants[0]
+        baseline, base = self.variants[0], measurements[0].cost
         return [
             Row(
                 **dict(measurement),
@@ -86,10 +98,13 @@ class Group:
                 target=self.target,
                 baseline=variant == baseline,
                 control=variant in self.controls,
+                madds_ratio=cost.madds / base.madds if cost and base else None,
+                memory_ratio=cost.memory_bytes / base.memory_bytes if cost and base else None,
                 published_gpu_ratio=self._published_ratio("gpu", variant),
                 published_arm_ratio=self._published_ratio("arm", variant),
             )
             for variant, measurement in zip(self.variants, measurements, strict=True)
+            for cost in [measurement.cost]
         ]
 
     def _published_ratio(self, platform: str, variant: Variant) -> float | None:

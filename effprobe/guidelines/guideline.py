@@ -8,6 +8,8 @@ from effprobe.models.stack import Block, Conv
 
 # The paper multiplies every channel count of its narrowest networks by these.
 PAPER_SCALES = (1, 2, 4)
+PAPER_SIZE = 56
+PAPER_DEPTH = 10
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,13 @@ class Variant:
     label: str
     """What the variant is at any width, such as `1:12`."""
     block: Block
-    channels: str
+    channels: str = ""
     """Its channel counts at this width."""
     stem: tuple[Conv, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"{self.label} ({self.channels})"
+        return f"{self.label} ({self.channels})" if self.channels else self.label
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,15 @@ class Guideline:
     ladders: Sequence[Sequence[str]]
     """Labels in the order in which the claim has them ever slower than the baseline."""
 
-    probe: str
-    """The variant that breaks the guideline most, on which the answer rests."""
-
     gpu_base: int
     cpu_base: int
     scales: Sequence[int] = PAPER_SCALES
+
+    probe: int = -1
+    """The position of the variant that breaks the guideline most, on which the answer rests."""
+
+    equal_madds: bool = True
+    """Otherwise the variants differ in FLOPs by design, and are shown as time per FLOP."""
 
     controls: Callable[[Width], list[Variant]] = lambda width: []
     """Aligned variants with exactly the baseline's FLOPs. The last breaks the guideline most."""

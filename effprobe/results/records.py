@@ -1,13 +1,17 @@
 """What a run leaves behind. These classes are the format of `result.json`."""
 
+import math
 from datetime import datetime
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from effprobe.results.target import Record, Target
 
 FORMAT_VERSION = 1
+
+# When the CPU spends this much of a call queueing work, it sets the pace and the GPU waits.
+_LAUNCH_BOUND_SHARE = 0.8
 
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 FailureKind = Literal["crashed", "timed out", "out of memory", "failed"]
@@ -44,6 +48,13 @@ class Ratio(Record):
     high: float | None
     verdict: Verdict
 
+    def __str__(self) -> str:
+        if self.low is None or self.high is None:
+            return f"{self.value:.2f}x"
+        # Rounded outwards, so that the interval never looks tighter than it is.
+        low, high = math.floor(self.low * 100) / 100, math.ceil(self.high * 100) / 100
+        return f"{self.value:.2f}x ({low:.2f} to {high:.2f})"
+
 
 class Failure(Record):
     kind: FailureKind
@@ -71,6 +82,10 @@ class Measurement(Record):
     failure: Failure | None = None
     replicates: list[Replicate] = []
 
+    @property
+    def launch_bound(self) -> bool:
+        return (self.launch_share or 0) >= _LAUNCH_BOUND_SHARE
+
 
 class Row(Measurement):
     """A measurement and its place in an experiment. A group's first row is its baseline."""
@@ -82,8 +97,22 @@ class Row(Measurement):
     target: Target
     baseline: bool
     control: bool = False
+    madds_ratio: float | None = None
+    memory_ratio: float | None = None
     published_gpu_ratio: float | None = None
     published_arm_ratio: float | None = None
+
+    @property
+    def span(self) -> tuple[float | None, float | None, float | None]:
+        """The ratio's low end, value and high end. A timed baseline's are all 1."""
+        if self.baseline and self.latency_ms is not None:
+            return (1.0, 1.0, 1.0)
+        return (self.ratio.low, self.ratio.value, self.ratio.high) if self.ratio else (None,) * 3
+
+    @property
+    def ratio_per_madd(self) -> float | None:
+        value = self.span[1]
+        return value / self.madds_ratio if value and self.madds_ratio else None
 
 
 class Answer(Record):
@@ -99,10 +128,11 @@ class Answer(Record):
 
 
 class Experiment(Record):
-    name: str
+    name: str = Field(pattern=r"^[a-z0-9]+$")  # it becomes a file name
     title: str
     claim: str
     method: str
+    equal_madds: bool
     answers: list[Answer]
 
 
@@ -139,3 +169,11 @@ class Run(Record):
     @property
     def targets(self) -> list[Target]:
         return list(dict.fromkeys(row.target for row in self.rows))
+
+    def groups(self, experiment: str) -> list[list[Row]]:
+        """The rows of each group on each target, baseline first."""
+        groups: dict[tuple[str, Target], list[Row]] = {}
+        for row in self.rows:
+            if row.experiment == experiment:
+                groups.setdefault((row.group, row.target), []).append(row)
+        return list(groups.values())

@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from statistics import median
+from statistics import median, quantiles
+from typing import Any
 
 from scipy.stats import quantile_test
 
@@ -24,6 +25,14 @@ def latency_ms(replicates: Sequence[Replicate]) -> float:
     )
 
 
+def call_spread(replicates: Sequence[Replicate]) -> float:
+    """The interquartile range of single calls, over their median."""
+    lower, middle, upper = quantiles(
+        ms for r in replicates for calls in r.rounds_ms for ms in calls
+    )
+    return (upper - lower) / middle
+
+
 def ratio(replicates: Sequence[Replicate]) -> Ratio | None:
     """Latency over the baseline's, from the rounds that the two shared."""
     logs = _median_per_worker(replicates, _log_ratios)
@@ -33,7 +42,7 @@ def ratio(replicates: Sequence[Replicate]) -> Ratio | None:
     levels = [level for workers, level in LOOKS.items() if workers <= len(logs)]
     if not levels:
         return Ratio(value=value, low=None, high=None, verdict="inconclusive")
-    interval = quantile_test(logs).confidence_interval(levels[-1])
+    interval: Any = quantile_test(logs).confidence_interval(levels[-1])
     low, high = math.exp(interval.low), math.exp(interval.high)
     return Ratio(value=value, low=low, high=high, verdict=verdict(low, high))
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self, cast, get_args
 
 from effprobe.models.base import Model
+from effprobe.options import choices, seconds, whole_number
 from effprobe.results.target import Mode, Target
 from effprobe.timing.system import Allocator
 
@@ -29,8 +31,25 @@ class Settings:
     """The longest that one load or one visit may take."""
     max_time_s: float | None = None
     """Undecided cases get more workers until the timing has taken this long."""
-    rounds_s: float | None = None
-    """How long a worker stays with one comparison. None leaves it to the target."""
+
+    @classmethod
+    def parse(cls, *, seed: object, allocator: object, timeout: object, max_time: object) -> Self:
+        (known,) = choices("--allocator", str(allocator), get_args(Allocator))
+        return cls(
+            seed=whole_number("--seed", seed, 0, 2**32 - 1),
+            allocator=cast(Allocator, known),
+            timeout_s=cls.timeout_s if timeout is None else seconds("--timeout", timeout),
+            max_time_s=None if max_time is None else seconds("--max-time", max_time),
+        )
+
+    def as_options(self) -> dict[str, object]:
+        """What differs from the defaults, under the command line's names."""
+        return {
+            "seed": self.seed or None,
+            "allocator": None if self.allocator == Settings.allocator else self.allocator,
+            "timeout": None if self.timeout_s == Settings.timeout_s else f"{self.timeout_s:g}s",
+            "max_time": self.max_time_s and f"{self.max_time_s:g}s",
+        }
 
 
 @dataclass(frozen=True)

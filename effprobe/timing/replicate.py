@@ -58,7 +58,7 @@ def _time_heats(job: Assignment, step: Step) -> Iterator[TimedHeat]:
         for entry in heat.entries:
             step(entry.number)
             runners[entry.number] = sessions[entry.load].runner(entry.mode)
-        duration_s = job.settings.rounds_s or max(_rounds_s(load.target) for load in heat.loads)
+        duration_s = max(_rounds_s(load.target) for load in heat.loads)
         pinned = job.settings.allocator == "pinned"
         times = time_in_rounds(runners, duration_s, rng, step, retake_page_faults=pinned)
         baseline = times.get(heat.baseline)

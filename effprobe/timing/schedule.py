@@ -13,8 +13,9 @@ from effprobe.timing.replicate import Assignment, time_sitting
 from effprobe.timing.seating import Room, Sitting, seat, seat_carefully
 
 # A ratio that sits on the margin is never decided, so by default the later looks get only this
-# share of the first look's time.
+# share of the first look's time, or a few seconds if that is more.
 _FOLLOW_UP_SHARE = 0.25
+_MIN_FOLLOW_UP_S = 3.0
 
 
 class Schedule:
@@ -115,7 +116,7 @@ class Schedule:
 
     def _time_allowed(self, first_look_s: float) -> float:
         if self._settings.max_time_s is None:
-            return first_look_s * (1 + _FOLLOW_UP_SHARE)
+            return first_look_s + max(first_look_s * _FOLLOW_UP_SHARE, _MIN_FOLLOW_UP_S)
         return max(first_look_s, self._settings.max_time_s)
 
     def _elapsed_s(self) -> float:

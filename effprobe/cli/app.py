@@ -1,0 +1,50 @@
+"""Connects the verbs, and turns errors into exit codes."""
+
+import signal
+import sys
+import traceback
+from importlib.metadata import version as installed_version
+from typing import Annotated
+
+import typer
+
+from effprobe.cli.console import say
+from effprobe.cli.doctor import doctor
+from effprobe.cli.guidelines import guidelines
+from effprobe.errors import CannotRun, EffprobeError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(guidelines)
+app.command()(doctor)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"effprobe {installed_version('effprobe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """How fast a neural network really is on your hardware, and why."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # save and tidy up, as for Ctrl-C
+    try:
+        app(prog_name="effprobe")
+    except EffprobeError as error:
+        say(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(CannotRun.exit_code)  # Python's own 1 would read as a failed gate

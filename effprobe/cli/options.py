@@ -1,0 +1,66 @@
+"""Options that are spelt the same in every verb. The Python API checks their values."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def option(*names: str, help: str, panel: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+
+
+_TARGETS = "Targets (repeat an option to time several)"
+_TIMING = "Timing"
+_OUTPUT = "Output"
+
+Device = Annotated[
+    list[str] | None, option(help="cpu (default), cuda or cuda:N.", metavar="NAME", panel=_TARGETS)
+]
+Backend = Annotated[
+    list[str] | None,
+    option(help="torch or onnxruntime. Default: both.", metavar="NAME", panel=_TARGETS),
+]
+Mode = Annotated[
+    list[str] | None,
+    option(help="eager, or graph on CUDA. Default: both.", metavar="NAME", panel=_TARGETS),
+]
+Precision = Annotated[
+    list[str] | None, option(help="fp32 (default), fp16 or bf16.", metavar="NAME", panel=_TARGETS)
+]
+Batch = Annotated[
+    list[int] | None, option(help="Default: 1, and on CUDA also 32.", metavar="N", panel=_TARGETS)
+]
+Threads = Annotated[
+    list[int] | None, option(help="CPU threads. Default: 1.", metavar="N", panel=_TARGETS)
+]
+ChannelsLast = Annotated[
+    bool, option("--channels-last", help="Use the NHWC layout in torch.", panel=_TARGETS)
+]
+NoTf32 = Annotated[bool, option("--no-tf32", help="Keep fp32 exact on CUDA.", panel=_TARGETS)]
+NoCudnnSearch = Annotated[
+    bool, option("--no-cudnn-search", help="Take cuDNN's first guess.", panel=_TARGETS)
+]
+
+Seed = Annotated[int, option(help="For weights, inputs and order.", metavar="N", panel=_TIMING)]
+Allocator = Annotated[
+    str, option(help="pinned, or system to include page faults.", metavar="NAME", panel=_TIMING)
+]
+Timeout = Annotated[
+    str | None,
+    option(help="Give up on a variant that stalls. Default: 2min.", metavar="TIME", panel=_TIMING),
+]
+MaxTime = Annotated[
+    str | None,
+    option(
+        help="Keep timing undecided rows until then, as in 5min.", metavar="TIME", panel=_TIMING
+    ),
+]
+
+Out = Annotated[
+    Path | None, option(help="Save reports, plots and raw times.", metavar="DIR", panel=_OUTPUT)
+]
+Overwrite = Annotated[
+    bool, option("--overwrite", help="Replace an earlier result in DIR.", panel=_OUTPUT)
+]
+Json = Annotated[bool, option("--json", help="Print JSON and nothing else.", panel=_OUTPUT)]

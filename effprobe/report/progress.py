@@ -1,0 +1,48 @@
+"""A progress bar with the time remaining."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeRemainingColumn
+
+_REDRAW_S = 0.5
+
+
+@contextmanager
+def progress_bar(*, shown: bool) -> Iterator[Callable[[str, float], None]]:
+    """Yields a function that takes a phase's name and the share of it that is done."""
+    console = Console(stderr=True)
+    bar = Progress(
+        "{task.description}",
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        "left",
+        console=console,
+        auto_refresh=False,  # a thread that redraws would take a core from the timing
+        speed_estimate_period=math.inf,
+        transient=True,
+        disable=not (shown and (console.is_terminal or console.is_jupyter)),
+    )
+    phases: dict[str, TaskID] = {}
+    drawn_at = monotonic()
+
+    def update(phase: str, share: float) -> None:
+        nonlocal drawn_at
+        if phase not in phases:
+            for earlier in phases.values():
+                bar.update(earlier, visible=False)
+            phases[phase] = bar.add_task(phase, total=1.0)
+        # The estimate of the whole can grow, and a bar that went back would skew rich's speed.
+        done = max(share, bar.tasks[phases[phase]].completed)
+        due = monotonic() - drawn_at >= _REDRAW_S
+        bar.update(phases[phase], completed=done, refresh=due)
+        if due:
+            drawn_at = monotonic()
+
+    with bar:
+        update("Starting", 0.0)
+        yield update

@@ -1,0 +1,132 @@
+"""`effprobe.guidelines`: rerun the ShuffleNet v2 experiments on this machine."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from time import monotonic
+
+from effprobe.backends.export import cache_folder
+from effprobe.backends.targets import Request
+from effprobe.errors import EffprobeError
+from effprobe.guidelines.answer import answer
+from effprobe.guidelines.catalog import GUIDELINES
+from effprobe.guidelines.evidence import Timed
+from effprobe.guidelines.groups import FILLING_BATCH, Scope, lay_out
+from effprobe.guidelines.guideline import PAPER_DEPTH, PAPER_SIZE, Guideline
+from effprobe.options import choices, command_line
+from effprobe.report import folder
+from effprobe.report.progress import progress_bar
+from effprobe.report.result import Interrupted, Result
+from effprobe.results.records import Experiment
+from effprobe.results.target import Target
+from effprobe.timing.engine import Engine
+from effprobe.timing.plan import Settings
+
+
+def guidelines(
+    *names: str,
+    quick: bool = False,
+    device: str | Sequence[str] | None = None,
+    backend: str | Sequence[str] | None = None,
+    mode: str | Sequence[str] | None = None,
+    precision: str | Sequence[str] | None = None,
+    batch: int | Sequence[int] | None = None,
+    threads: int | Sequence[int] | None = None,
+    channels_last: bool = False,
+    tf32: bool = True,
+    cudnn_search: bool = True,
+    width: int | Sequence[int] | None = None,
+    size: int = PAPER_SIZE,
+    depth: int = PAPER_DEPTH,
+    seed: int = 0,
+    allocator: str = "pinned",
+    timeout: str | None = None,
+    max_time: str | None = None,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Result:
+    """Time the named experiments (`"g1"` to `"g4"`, `"align"`), or all five.
+
+    The keywords are the command line's options. One that can repeat takes a list.
+    """
+    started, began = datetime.now(UTC), monotonic()
+    named = choices("guidelines", names, list(GUIDELINES))
+    chosen = [each for name, each in GUIDELINES.items() if name in named or not named]
+    scope = Scope.parse(width, size, depth, quick=quick)
+    settings = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=max_time)
+    request = Request.parse(
+        backend=backend,
+        device=device,
+        mode=mode,
+        precision=precision,
+        batch=batch,
+        threads=threads,
+        channels_last=channels_last,
+        tf32=tf32,
+        cudnn_search=cudnn_search,
+    )
+    destination = None if out is None else Path(out).expanduser()
+    if destination:
+        folder.check(destination, [each.name for each in chosen], overwrite=overwrite)
+
+    with progress_bar(shown=progress) as on_progress, Engine(settings, on_progress) as engine:
+        wanted = request.targets(default_cuda_batches=(1, FILLING_BATCH))
+        refusals = engine.refusals(wanted)
+        notices = request.excuse(wanted, refusals)
+        targets = [target for target in wanted if target not in refusals]
+        machine = engine.machine()
+        groups = lay_out(chosen, targets, scope, batch_given=bool(request.batch))
+        timings = engine.measure([group.comparison() for group in groups])
+
+    timed = [
+        Timed(group, group.rows(measurements))
+        for group, measurements in zip(groups, timings.comparisons, strict=True)
+    ]
+    options = {**scope.as_options(), **request.as_options(), **settings.as_options()}
+    result = Result(
+        verb="guidelines",
+        command=command_line(["guidelines", *named], options),
+        started=started,
+        wall_s=monotonic() - began,
+        interrupted=timings.interrupted,
+        settings={
+            "size": scope.size,
+            "depth": scope.depth,
+            "seed": settings.seed,
+            "allocator": engine.settings.allocator,
+        },
+        machine=machine,
+        notices=notices,
+        experiments=[_experiment(guideline, timed, targets) for guideline in chosen],
+        rows=[row for each in timed for row in each.rows],
+    )
+    if result.interrupted:
+        raise Interrupted(result, _save(result, destination, overwrite=overwrite))
+    if destination:
+        _save(result, destination, overwrite=overwrite)
+    return result
+
+
+def _experiment(guideline: Guideline, timed: list[Timed], targets: list[Target]) -> Experiment:
+    own = [each for each in timed if each.group.guideline is guideline]
+    return Experiment(
+        name=guideline.name,
+        title=guideline.title,
+        claim=guideline.claim,
+        method=guideline.method,
+        equal_madds=guideline.equal_madds,
+        answers=[answer([x for x in own if x.group.target == target]) for target in targets],
+    )
+
+
+def _save(result: Result, destination: Path | None, *, overwrite: bool) -> Path:
+    """Minutes of measuring are never dropped: with nowhere else to go, they go to the cache."""
+    spare = cache_folder() / "results" / f"{result.verb}-{result.started:%Y%m%d-%H%M%S-%f}"
+    try:
+        result.save(destination or spare, overwrite=overwrite)
+    except EffprobeError as error:
+        result.save(spare)
+        raise type(error)(f"{error} The result is in {spare} instead.") from None
+    return destination or spare

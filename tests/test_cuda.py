@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import torch
+from networks import TINY, Faulty, groups_of, models_of, open_session, output_of, relative_error
+from onnx import TensorProto, helper, save
+
+import effprobe
+from effprobe.backends import onnx_runtime
+from effprobe.guidelines.guideline import pointwise
+from effprobe.models.stack import Stack
+from effprobe.results.target import Target
+from effprobe.timing.engine import Engine
+from effprobe.timing.plan import Case, Settings
+
+pytestmark = pytest.mark.cuda
+
+BACKENDS = ["torch", "onnxruntime"]
+WIDE = Stack(pointwise(256), depth=2, size=28)
+
+
+def on_cuda(**fields):
+    return Target(**{"device": "cuda", "tf32": False, "cudnn_search": True, **fields})
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", ["g1", "g2", "g3", "g4"])
+def test_outputs_match_the_cpu(name, backend, mode):
+    (group,) = groups_of(name, widths=[64], size=8, depth=2)
+    model = models_of(group)[group.probe.label]
+    found = output_of(model, on_cuda(backend=backend, mode=mode, batch=2))
+    assert relative_error(found, output_of(model, Target(batch=2))) < 1e-5
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("setting", "least", "most"),
+    [
+        ({}, 0, 1e-5),
+        ({"tf32": True}, 5e-5, 2e-3),
+        ({"precision": "fp16"}, 1e-4, 2e-3),
+        ({"precision": "bf16"}, 2e-3, 2e-2),
+    ],
+    ids=["fp32", "tf32", "fp16", "bf16"],
+)
+def test_rounding_error_shows_that_the_precision_is_really_used(backend, setting, least, most):
+    found = output_of(WIDE, on_cuda(backend=backend, batch=8, **setting))
+    assert least <= relative_error(found, output_of(WIDE, Target(batch=8))) < most
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_each_call_computes_from_the_input_on_the_device(backend, mode):
+    session = open_session(TINY, on_cuda(backend=backend))
+    runner = session.runner(mode)
+    runner.call()
+    first = session.output()
+    assert session._input.is_cuda
+    session._input.mul_(2)
+    torch.cuda.synchronize()
+    runner.launch()
+    runner.wait()
+    np.testing.assert_allclose(session.output(), 2 * first, rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_only_graph_mode_replays_a_graph(backend):
+    session = open_session(TINY, on_cuda(backend=backend))
+    replays = {}
+    for mode in ("graph", "eager"):
+        runner = session.runner(mode)
+        runner.call()
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            runner.call()
+        replays[mode] = sum("cudaGraphLaunch" in event.name for event in profile.events())
+    assert replays == {"graph": 1, "eager": 0}
+
+
+@pytest.mark.parametrize("search", [True, False])
+def test_the_algorithm_search_is_set_alike_in_both_runtimes(search):
+    open_session(TINY, on_cuda(cudnn_search=search)).runner("eager")
+    session = open_session(TINY, on_cuda(backend="onnxruntime", cudnn_search=search))._session
+    options = session.get_provider_options()["CUDAExecutionProvider"]
+    assert torch.backends.cudnn.benchmark is search
+    assert (options["cudnn_conv_algo_search"] == "EXHAUSTIVE") is search
+
+
+def test_a_node_without_a_cuda_kernel_is_refused(tmp_path):
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [2, 2])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [])
+    graph = helper.make_graph([helper.make_node("Det", ["x"], ["y"])], "det", [x], [y])
+    opsets = [helper.make_opsetid("", 22)]
+    save(helper.make_model(graph, ir_version=10, opset_imports=opsets), tmp_path / "det.onnx")
+    with pytest.raises(effprobe.CannotRun, match="Det on the CPU"):
+        onnx_runtime.open_session(tmp_path / "det.onnx", on_cuda())
+
+
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(effprobe.CannotRun, match="no cuda:99"):
+        effprobe.guidelines("g1", device="cuda:99")
+
+
+def test_running_out_of_gpu_memory_costs_one_row():
+    cases = [Case(model, on_cuda()) for model in (TINY, Faulty("wants a petabyte"), WIDE)]
+    with Engine(Settings(max_time_s=0.001)) as engine:
+        ((_, greedy, wide),) = engine.measure([cases]).comparisons
+    assert greedy.failure.kind == "out of memory"
+    assert wide.workers == 6
+
+
+def test_the_default_covers_both_runtimes_and_modes_and_two_batches():
+    result = effprobe.guidelines("g4", device="cuda", quick=True, depth=1, max_time="1ms")
+    frame = result.frame()
+    assert len(frame.groupby(["backend", "mode", "batch"])) == 8
+    assert set(frame.device) == {"cuda"}
+    assert frame.tf32.all() and frame.cudnn_search.all()
+    assert frame.latency_ms.notna().all() and frame.launch_share.between(0, 1).all()
