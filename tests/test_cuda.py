@@ -51,7 +51,7 @@ def test_rounding_error_shows_that_the_precision_is_really_used(backend, setting
 @pytest.mark.parametrize("mode", ["eager", "graph"])
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_each_call_computes_from_the_input_on_the_device(backend, mode):
-    session = open_session(TINY, on_cuda(backend=backend))
+    session = open_session(TINY, on_cuda(backend=backend, mode="graph"))
     runner = session.runner(mode)
     runner.call()
     first = session.output()
@@ -65,7 +65,7 @@ def test_each_call_computes_from_the_input_on_the_device(backend, mode):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_only_graph_mode_replays_a_graph(backend):
-    session = open_session(TINY, on_cuda(backend=backend))
+    session = open_session(TINY, on_cuda(backend=backend, mode="graph"))
     replays = {}
     for mode in ("graph", "eager"):
         runner = session.runner(mode)

@@ -40,7 +40,7 @@ class Runner:
 
 
 class Session(ABC):
-    """A model and its input, loaded on a device. It serves every mode."""
+    """A model and its input, loaded on a device. One loaded for `graph` serves `eager` too."""
 
     runs_in_threads: ClassVar[bool] = False
     """On CUDA, the first eager calls of several sessions may overlap without changing them."""

@@ -69,7 +69,9 @@ class OrtSession(Session):
         export.ensure_exported(model, target, seed)
 
     def runner(self, mode: Mode) -> Runner:
-        call = functools.partial(self._run, _run_options(mode, wait=True))
+        # Options can cost a call 45 microseconds, so pass none where the session's defaults serve.
+        options = None if mode == self._target.mode else _run_options(mode, wait=True)
+        call = functools.partial(self._run, options)
         if not self._target.on_cuda:
             return Runner(call=call)
         import torch
@@ -147,7 +149,7 @@ def cuda_options(target: Target) -> dict[str, str]:
         "device_id": str(target.device_index),
         "use_tf32": "1" if target.tf32 else "0",
         "cudnn_conv_algo_search": "EXHAUSTIVE" if target.cudnn_search else "HEURISTIC",
-        "enable_cuda_graph": "1",
+        "enable_cuda_graph": "1" if target.mode == "graph" else "0",
         # The default doubles the arena each time it grows.
         "arena_extend_strategy": "kSameAsRequested",
     }
@@ -185,8 +187,7 @@ def _run_options(mode: Mode, *, wait: bool) -> Any:
     import onnxruntime
 
     options = onnxruntime.RunOptions()
-    if mode == "eager":
-        options.add_run_config_entry("gpu_graph_id", "-1")  # neither capture nor replay
+    options.add_run_config_entry("gpu_graph_id", "0" if mode == "graph" else "-1")
     if not wait:
         options.add_run_config_entry("disable_synchronize_execution_providers", "1")
     return options

@@ -66,7 +66,8 @@ class TorchSession(Session):
 
     def _activate(self) -> None:
         target = self._target
-        torch.set_num_threads(target.threads)
+        if torch.get_num_threads() != target.threads:  # setting it empties oneDNN's kernel cache
+            torch.set_num_threads(target.threads)
         if target.on_cuda:
             torch.cuda.set_device(target.device_index)
             torch.backends.cudnn.benchmark = bool(target.cudnn_search)
@@ -75,6 +76,7 @@ class TorchSession(Session):
             torch.backends.cuda.matmul.allow_tf32 = bool(target.tf32)
 
     def _forward(self) -> None:
+        self._output = self._input  # frees the last result, so that this call reuses its memory
         with torch.inference_mode():
             self._output = self._module(self._input)
 

@@ -8,6 +8,9 @@ from effprobe.guidelines.evidence import Evidence, Timed
 from effprobe.results.records import Row
 from effprobe.results.statistics import MARGIN
 
+# An interval whose ends are this far apart calls for an explanation.
+_WIDE = 1.25
+
 
 @dataclass(frozen=True)
 class Caveat:
@@ -25,6 +28,7 @@ def find(timed: Sequence[Timed], basis: Sequence[Evidence]) -> list[Caveat]:
         *_fused(basis, timed[0].group.guideline.tested_operators),
         *_other_kernels(basis),
         *_not_monotone(timed),
+        *_unsteady(basis),
     ]
 
 
@@ -79,6 +83,16 @@ def _other_kernels(basis: Sequence[Evidence]) -> Iterator[Caveat]:
             f"{basis[0].row.label} and {basis[0].baseline.label}, so that ratio includes the "
             "choice of kernel.",
         )
+
+
+def _unsteady(basis: Sequence[Evidence]) -> Iterator[Caveat]:
+    spans = ((each.width, *each.row.span) for each in basis)
+    if widths := [width for width, low, _, high in spans if low and high and high > _WIDE * low]:
+        searched = basis[0].row.target.cudnn_search and basis[0].row.target.backend == "torch"
+        cause = (
+            "cuDNN's search picks another algorithm in each" if searched else "the machine is busy"
+        )
+        yield Caveat(note=f"Workers disagree at {', '.join(widths)}, as happens when {cause}.")
 
 
 def _not_monotone(timed: Sequence[Timed]) -> Iterator[Caveat]:

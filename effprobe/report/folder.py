@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from effprobe.errors import UsageError
-from effprobe.report import figures, pages, tables
+from effprobe.report import tables
 from effprobe.results.records import Run
 from effprobe.results.storage import RESULT_FILE, read_run, write_atomically
 
@@ -44,6 +44,8 @@ def _files(run: Run) -> Iterator[tuple[str, bytes]]:
     # The raw times come first: everything else can be made from them.
     yield RESULT_FILE, run.model_dump_json().encode()
     yield _SUMMARY, tables.summary_frame(run).to_csv(index=False, float_format="%.6g").encode()
+    from effprobe.report import figures, pages
+
     plots = figures.plots(run)
     for name, plot in plots.items():
         yield from zip(_plot_names([name]), (plot.png, plot.svg), strict=True)

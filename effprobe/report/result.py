@@ -3,20 +3,23 @@
 import html
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pandas as pd
 from rich.console import Console
 
 from effprobe.errors import CannotRun
-from effprobe.report import figures, folder, pages, tables, terminal
+from effprobe.report import folder, tables, terminal
 from effprobe.results.records import Run
 from effprobe.results.storage import read_run
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Result(Run):
     """The contents of `result.json`, and ways to look at them."""
 
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
         """One row for each variant and target, as in `summary.csv`."""
         return tables.summary_frame(self)
 
@@ -39,6 +42,8 @@ class Result(Run):
         return f"<effprobe.Result of `{self.command}`, {len(self.rows)} rows>"
 
     def _repr_html_(self) -> str:
+        from effprobe.report import figures, pages
+
         # A frame keeps the report's styles out of the notebook.
         page = html.escape(pages.render("report.html", self, figures.plots(self)))
         return f'<iframe srcdoc="{page}" style="width:100%;height:42rem;border:0"></iframe>'

@@ -1,11 +1,13 @@
 """A run as tables: numbers for programs, and the same as text for people."""
 
 from dataclasses import dataclass
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from effprobe.results.records import Experiment, Machine, Row, Run
 from effprobe.results.target import Target, shared_words
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _WHOLE_NUMBERS = ["params", "madds", "memory_bytes"]
 
@@ -17,7 +19,9 @@ class TextTable:
     rows: list[list[str]]
 
 
-def summary_frame(run: Run) -> pd.DataFrame:
+def summary_frame(run: Run) -> "pd.DataFrame":
+    import pandas as pd
+
     frame = pd.DataFrame(map(_summary_row, run.rows))
     return frame.astype(dict.fromkeys(_WHOLE_NUMBERS, "Int64"))
 

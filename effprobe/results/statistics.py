@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import median, quantiles
 from typing import Any
 
-from scipy.stats import quantile_test
-
 from effprobe.results.records import Ratio, Replicate, Verdict
 
 # Workers at each look at the data, and the level of its interval. The three error rates add up to
@@ -42,6 +40,8 @@ def ratio(replicates: Sequence[Replicate]) -> Ratio | None:
     levels = [level for workers, level in LOOKS.items() if workers <= len(logs)]
     if not levels:
         return Ratio(value=value, low=None, high=None, verdict="inconclusive")
+    from scipy.stats import quantile_test
+
     interval: Any = quantile_test(logs).confidence_interval(levels[-1])
     low, high = math.exp(interval.low), math.exp(interval.high)
     return Ratio(value=value, low=low, high=high, verdict=verdict(low, high))

@@ -20,12 +20,12 @@ class Ledger:
         self._spent_s: dict[int, float] = defaultdict(float)
         self._ratios: dict[int, Ratio | None] = {}
 
-    def record(self, timed: TimedHeat) -> None:
+    def record(self, timed: TimedHeat, spent_s: float) -> None:
         for number, replicate in timed.replicates.items():
             self._replicates[number].append(replicate)
             self._ratios.pop(number, None)
         self._rewrites |= timed.rewrites
-        self._spent_s[timed.heat.baseline] += timed.spent_s
+        self._spent_s[timed.heat.baseline] += spent_s
 
     def fail(self, loads: Iterable[Load], failure: Failure) -> None:
         failed = set(loads)
@@ -45,8 +45,9 @@ class Ledger:
         heats = []
         for heat in self.surviving(self.heats):
             baseline, *others = heat.entries
-            still_open = [entry for entry in others if self._is_open(entry)]
-            if still_open and baseline.number == heat.baseline:
+            if baseline.number != heat.baseline:
+                continue
+            if still_open := [entry for entry in others if self._is_open(entry, baseline)]:
                 heats.append(Heat(heat.baseline, (baseline, *still_open)))
         return heats
 
@@ -59,9 +60,15 @@ class Ledger:
     def measurements(self) -> list[list[Measurement]]:
         return [[self._measurement(entry, heat) for entry in heat.entries] for heat in self.heats]
 
-    def _is_open(self, entry: Entry) -> bool:
+    def _is_open(self, entry: Entry, baseline: Entry) -> bool:
         ratio = self._ratio(entry.number)
-        return ratio is not None and ratio.verdict == "inconclusive"
+        if ratio is None or ratio.low is None or ratio.high is None:
+            return False
+        verdicts = {ratio.verdict}
+        if entry.decisive:
+            expected = self.costs[entry.load].madds / self.costs[baseline.load].madds
+            verdicts.add(statistics.verdict(ratio.low, ratio.high, expected))
+        return "inconclusive" in verdicts
 
     def _ratio(self, number: int) -> Ratio | None:
         if number not in self._ratios:

@@ -1,6 +1,7 @@
-"""What passes between the user's process and the supervisor of the workers."""
+"""What passes between the user's process, the supervisor and the workers."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from effprobe.results.records import Failure
 
@@ -13,7 +14,10 @@ class Job:
 
     task: bytes
     items: list[bytes]
-    processes: int
+    shares: list[list[int]]
+    """For each worker, the indices of its items."""
+    keep_going: bool
+    """Otherwise the first loss ends the job."""
     timeout_s: float
 
 
@@ -23,3 +27,11 @@ class Lost:
 
     step: int
     failure: Failure
+
+
+class Signal(Enum):
+    """What a worker tells the supervisor, besides results and failures."""
+
+    WANTS_TURN = auto()
+    TURN_DONE = auto()
+    ITEM_DONE = auto()

@@ -12,11 +12,13 @@ from effprobe.timing.system import Allocator
 
 @dataclass(frozen=True)
 class Case:
-    """One model on one target. Spare time goes to undecided `decisive` cases first."""
+    """One model on one target."""
 
     model: Model
     target: Target
     decisive: bool = False
+    """An answer rests on it. It has first call on spare time, and is undecided until it is also
+    clear whether its FLOPs explain its ratio."""
 
 
 Comparison = Sequence[Case]
@@ -54,7 +56,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Load:
-    """A session in a worker. Modes share one; a model timed against itself has two."""
+    """A session in a worker. Eager cases share a graph one; a model against itself has two."""
 
     model: Model
     target: Target
@@ -85,6 +87,7 @@ class Heat:
 
 def number_entries(comparisons: Sequence[Comparison]) -> list[Heat]:
     """One heat with all the entries of each comparison."""
+    asked = {(case.model, case.target) for comparison in comparisons for case in comparison}
     heats = []
     first = 0
     for comparison in comparisons:
@@ -93,7 +96,8 @@ def number_entries(comparisons: Sequence[Comparison]) -> list[Heat]:
         for number, case in enumerate(comparison, start=first):
             key = (case.model, case.target)
             copies[key] = copies.get(key, -1) + 1
-            target = case.target.model_copy(update={"mode": "eager"})
+            replayed = case.target.model_copy(update={"mode": "graph"})
+            target = replayed if (case.model, replayed) in asked else case.target
             load = Load(case.model, target, copies[key])
             entries.append(Entry(number, load, case.target.mode, case.decisive))
         heats.append(Heat(first, tuple(entries)))

@@ -1,6 +1,7 @@
 """Runs tasks in disposable worker processes, from any script or notebook."""
 
 import contextlib
+import itertools
 import os
 import pickle
 import subprocess
@@ -16,12 +17,12 @@ import psutil
 from effprobe.errors import CannotRun
 from effprobe.timing.messages import Job, Lost
 from effprobe.timing.system import Allocator, allocator_environment
+from effprobe.timing.worker import Supervision
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-Step = Callable[[int], None]
-"""A task calls this to say what it is working on, and that it is still alive."""
+Task = Callable[[Item, Supervision], Iterator[Output]]
 
 
 class Pool:
@@ -63,14 +64,30 @@ class Pool:
         self._scratch.cleanup()
 
     def run(
-        self,
-        task: Callable[[Item, Step], Iterator[Output]],
-        items: Sequence[Item],
-        processes: int = 1,
+        self, task: Task[Item, Output], items: Sequence[Item], processes: int = 1
     ) -> Iterator[tuple[Item, Output | Lost]]:
         """What the task yields for each item, in fresh workers. A lost item stops no other."""
-        pickled = [cloudpickle.dumps(item) for item in items]
-        job = Job(cloudpickle.dumps(task), pickled, processes, self._timeout_s)
+        shares = [items[first::processes] for first in range(processes)]
+        return self._submit(task, shares, keep_going=True)
+
+    def run_crew(
+        self, task: Task[Item, Output], shares: Sequence[Sequence[Item]]
+    ) -> Iterator[tuple[Item, Output | Lost]]:
+        """Each share in a fresh worker of its own, all at once. The first loss stops them all."""
+        return self._submit(task, shares, keep_going=False)
+
+    def _submit(
+        self, task: Task[Item, Output], shares: Sequence[Sequence[Item]], *, keep_going: bool
+    ) -> Iterator[tuple[Item, Output | Lost]]:
+        items = [item for share in shares for item in share]
+        numbers = itertools.count()
+        job = Job(
+            task=cloudpickle.dumps(task),
+            items=[cloudpickle.dumps(item) for item in items],
+            shares=[[next(numbers) for _ in share] for share in shares],
+            keep_going=keep_going,
+            timeout_s=self._timeout_s,
+        )
         jobs, events = self._supervisor.stdin, self._supervisor.stdout
         assert jobs and events
         try:

@@ -2,7 +2,7 @@
 
 import gc
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import median
@@ -11,12 +11,11 @@ from time import perf_counter
 from effprobe.backends.base import Session, session_type
 from effprobe.backends.machine import usable_cpus
 from effprobe.results.records import Replicate, Rewrite
-from effprobe.results.target import Target
 from effprobe.timing.messages import NO_STEP
 from effprobe.timing.plan import Heat, Load, Settings
-from effprobe.timing.pool import Step
-from effprobe.timing.rounds import Times, time_in_rounds
+from effprobe.timing.rounds import Pace, Times, time_in_rounds
 from effprobe.timing.seating import Sitting
+from effprobe.timing.worker import Supervision
 
 
 @dataclass(frozen=True)
@@ -28,17 +27,17 @@ class Assignment:
 
 @dataclass(frozen=True)
 class TimedHeat:
-    """Replicates and rewrites by entry number, and the time it took to load and to time them."""
+    """Replicates and rewrites by entry number, and its share of the time to load its sitting."""
 
     heat: Heat
     replicates: dict[int, Replicate]
     rewrites: dict[int, Rewrite]
-    spent_s: float
+    load_s: float
+    rounds_s: float
 
 
-def time_sitting(job: Assignment, step: Step) -> Iterator[TimedHeat]:
-    yield from _time_heats(job, step)
-    step(NO_STEP)
+def time_sitting(job: Assignment, supervision: Supervision) -> Iterator[TimedHeat]:
+    yield from _load_and_time(job, supervision)
     gc.collect()
     if any(load.target.on_cuda for heat in job.sitting.heats for load in heat.loads):
         from effprobe.backends import cuda
@@ -46,38 +45,44 @@ def time_sitting(job: Assignment, step: Step) -> Iterator[TimedHeat]:
         cuda.release_memory()
 
 
-def _time_heats(job: Assignment, step: Step) -> Iterator[TimedHeat]:
-    heats = job.sitting.heats
+def _load_and_time(job: Assignment, supervision: Supervision) -> Iterator[TimedHeat]:
+    heats, step = job.sitting.heats, supervision.step
     rng = random.Random(f"{job.settings.seed} {job.worker} {heats[0].entries[-1].number}")
     began = perf_counter()
     sessions = _load(job, rng, step)
-    load_share_s = (perf_counter() - began) / len(heats)
-    for heat in heats:
-        began = perf_counter()
-        runners = {}
-        for entry in heat.entries:
-            step(entry.number)
-            runners[entry.number] = sessions[entry.load].runner(entry.mode)
-        duration_s = max(_rounds_s(load.target) for load in heat.loads)
-        pinned = job.settings.allocator == "pinned"
-        times = time_in_rounds(runners, duration_s, rng, step, retake_page_faults=pinned)
-        baseline = times.get(heat.baseline)
-        yield TimedHeat(
-            heat,
-            {number: _replicate(job.worker, own, baseline) for number, own in times.items()},
-            {e.number: found for e in heat.entries if (found := sessions[e.load].rewrite)},
-            load_share_s + perf_counter() - began,
-        )
+    load_s = (perf_counter() - began) / len(heats)
+    # Torch's first calls belong in here too: cuDNN's search is itself a timing.
+    with supervision.alone():
+        for heat in rng.sample(heats, len(heats)):
+            began = perf_counter()
+            runners = {}
+            for entry in heat.entries:
+                step(entry.number)
+                runners[entry.number] = sessions[entry.load].runner(entry.mode)
+            times = time_in_rounds(runners, _pace(heat, job.settings), rng, step)
+            baseline = times.get(heat.baseline)
+            yield TimedHeat(
+                heat,
+                {number: _replicate(job.worker, own, baseline) for number, own in times.items()},
+                {e.number: found for e in heat.entries if (found := sessions[e.load].rewrite)},
+                load_s,
+                perf_counter() - began,
+            )
 
 
-def _rounds_s(target: Target) -> float:
+def _pace(heat: Heat, settings: Settings) -> Pace:
     """A GPU is ours alone, and steady. Cores are shared, and several are rarely all free."""
-    if target.on_cuda:
-        return 0.03
-    return 0.15 if target.threads == 1 else 0.3
+    threads = [load.target.threads for load in heat.loads if not load.target.on_cuda]
+    if not threads:
+        return Pace(rounds_s=0.03, refill_ms=0.5)
+    return Pace(
+        rounds_s=0.12 if max(threads) == 1 else 0.3,
+        refill_ms=5.0,
+        retake_page_faults=settings.allocator == "pinned",
+    )
 
 
-def _load(job: Assignment, rng: random.Random, step: Step) -> dict[Load, Session]:
+def _load(job: Assignment, rng: random.Random, step: Callable[[int], None]) -> dict[Load, Session]:
     entries = [entry for heat in job.sitting.heats for entry in heat.entries]
     if not job.sitting.careful:
         rng.shuffle(entries)  # where a model lands in memory changes its speed
@@ -96,7 +101,7 @@ def _load(job: Assignment, rng: random.Random, step: Step) -> dict[Load, Session
     return sessions
 
 
-def _start_side_by_side(sessions: Sequence[Session], step: Step) -> None:
+def _start_side_by_side(sessions: Sequence[Session], step: Callable[[int], None]) -> None:
     step(NO_STEP)
     with ThreadPoolExecutor(usable_cpus()) as threads:
         for _ in threads.map(lambda session: session.runner("eager").call(), sessions):

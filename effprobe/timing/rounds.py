@@ -5,7 +5,6 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from statistics import median
 from time import perf_counter_ns, sleep
 
 from effprobe.backends.base import Runner
@@ -19,6 +18,8 @@ _MAX_ROUNDS = 200
 _VISIT_MS = 1.0
 _MAX_CALLS_PER_VISIT = 10
 
+# After another variant, the second call of a 2 ms network was still 4% slow, and the third 1%.
+_MAX_DISCARDED = 3
 # Past this, refilling the caches is lost in a call, and discarding one would double the run.
 _ALWAYS_WARM_MS = 250.0
 
@@ -27,7 +28,14 @@ _ALWAYS_WARM_MS = 250.0
 _TOLERATED_FAULTS_PER_MS = 5
 _MAX_RETAKES = 4
 
-_LAUNCH_PROBES = 3
+
+@dataclass(frozen=True)
+class Pace:
+    rounds_s: float
+    """Rounds go on until this has passed."""
+    refill_ms: float
+    """A visit discards calls until this has passed, while the caches refill."""
+    retake_page_faults: bool = False
 
 
 @dataclass
@@ -42,14 +50,14 @@ class Times:
 
 def time_in_rounds(
     runners: Mapping[int, Runner],
-    duration_s: float,
+    pace: Pace,
     rng: random.Random,
     step: Callable[[int], None],
-    *,
-    retake_page_faults: bool = False,
 ) -> dict[int, Times]:
     """Warm every runner, then visit them all in a new order each round."""
-    times = {number: Times(retakes_left=_MAX_RETAKES * retake_page_faults) for number in runners}
+    times = {
+        number: Times(retakes_left=_MAX_RETAKES * pace.retake_page_faults) for number in runners
+    }
     order = list(runners)
     previous: Runner | None = None
 
@@ -67,21 +75,21 @@ def time_in_rounds(
         rng.shuffle(order)
         for number in order:
             turn_to(number).call()  # picks kernels and allocates
-        deadline = perf_counter_ns() + duration_s * 1e9
+        deadline = perf_counter_ns() + pace.rounds_s * 1e9
         for done in range(_MAX_ROUNDS):
             if done >= MIN_ROUNDS and perf_counter_ns() >= deadline:
                 break
             rng.shuffle(order)
             for number in order:
-                _visit(turn_to(number), times[number])
+                _visit(turn_to(number), times[number], pace)
         for number in order:
             times[number].launch_share = _launch_share(turn_to(number))
     return times
 
 
-def _visit(runner: Runner, times: Times) -> None:
+def _visit(runner: Runner, times: Times, pace: Pace) -> None:
     if not times.rounds_ms or times.rounds_ms[-1][0] < _ALWAYS_WARM_MS:
-        runner.call()
+        _calls_ms(runner, pace.refill_ms, _MAX_DISCARDED)
     calls_ms, faults = _timed_calls(runner)
     while times.retakes_left and (faults or 0) > _TOLERATED_FAULTS_PER_MS * sum(calls_ms):
         times.retakes_left -= 1
@@ -92,23 +100,26 @@ def _visit(runner: Runner, times: Times) -> None:
 
 
 def _timed_calls(runner: Runner) -> tuple[list[float], int | None]:
-    calls_ms: list[float] = []
     before = page_faults()
-    while sum(calls_ms) < _VISIT_MS and len(calls_ms) < _MAX_CALLS_PER_VISIT:
-        calls_ms.append(_time_ms(runner.call))
+    calls_ms = _calls_ms(runner, _VISIT_MS, _MAX_CALLS_PER_VISIT)
     after = page_faults()
     return calls_ms, None if before is None or after is None else after - before
+
+
+def _calls_ms(runner: Runner, enough_ms: float, most_calls: int) -> list[float]:
+    calls_ms = [_time_ms(runner.call)]
+    while sum(calls_ms) < enough_ms and len(calls_ms) < most_calls:
+        calls_ms.append(_time_ms(runner.call))
+    return calls_ms
 
 
 def _launch_share(runner: Runner) -> float | None:
     """The part of a call that the CPU spends queueing work. Near 1, the GPU is waiting for it."""
     if runner.launch is None:
         return None
-    shares = []
-    for _ in range(_LAUNCH_PROBES):
-        launch_ms = _time_ms(runner.launch)
-        shares.append(launch_ms / (launch_ms + _time_ms(runner.wait)))
-    return median(shares)
+    runner.call()
+    launch_ms = _time_ms(runner.launch)
+    return launch_ms / (launch_ms + _time_ms(runner.wait))
 
 
 def _time_ms(action: Callable[[], object]) -> float:

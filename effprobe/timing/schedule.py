@@ -1,16 +1,20 @@
 """Sends workers through the comparisons, and decides when to stop."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from time import perf_counter
 
+import psutil
+
+from effprobe.backends.machine import usable_cpus
 from effprobe.results.statistics import LOOKS
 from effprobe.timing.ledger import Ledger
 from effprobe.timing.messages import NO_STEP, Lost
 from effprobe.timing.plan import Heat, Settings
 from effprobe.timing.pool import Pool
 from effprobe.timing.replicate import Assignment, time_sitting
-from effprobe.timing.seating import Room, Sitting, seat, seat_carefully
+from effprobe.timing.seating import Room, Sitting, crew_size, seat, seat_carefully
 
 # A ratio that sits on the margin is never decided, so by default the later looks get only this
 # share of the first look's time, or a few seconds if that is more.
@@ -32,7 +36,8 @@ class Schedule:
         self._room = room
         self._settings = settings
         self._on_progress = on_progress
-        self._rng = random.Random(settings.seed)
+        heats = ledger.surviving(ledger.heats)
+        self._crew = crew_size(heats, room, usable_cpus(), psutil.virtual_memory().available)
         self._began = perf_counter()
         self._workers = 0
         self._timing_s = 0.0
@@ -41,13 +46,10 @@ class Schedule:
 
     def run(self) -> None:
         """Take the first look at everything, then later looks at what is undecided."""
-        heats = self._ledger.heats
-        for _ in range(min(LOOKS)):
-            self._send_worker(heats)
+        self._look(dict.fromkeys(self._ledger.heats, min(LOOKS)))
         self._allowed_s = self._time_allowed(self._elapsed_s())
         while owed := self._affordable_looks(self._allowed_s - self._elapsed_s()):
-            for done in range(max(owed.values())):
-                self._send_worker([heat for heat, workers in owed.items() if workers > done])
+            self._look(owed)
         self._on_progress(1.0)
 
     def _affordable_looks(self, spare_s: float) -> dict[Heat, int]:
@@ -72,41 +74,71 @@ class Schedule:
             self._ledger.seconds_per_worker(heat),
         )
 
-    def _send_worker(self, heats: Sequence[Heat]) -> None:
-        """Add one replicate to each heat."""
-        sittings = seat(self._ledger.surviving(heats), self._room)
-        self._rng.shuffle(sittings)
-        progress_per_heat = 1 / max(sum(len(s.heats) for s in sittings) * min(LOOKS), 1)
-        while sittings:
-            sittings = self._attempt(sittings, progress_per_heat)
-        self._workers += 1
+    def _look(self, owed: Mapping[Heat, int]) -> None:
+        """Give each heat the number of fresh workers that it is owed."""
+        sent = 0
+        while crew := range(sent, min(sent + self._crew, max(owed.values(), default=0))):
+            shares = []
+            for place in crew:
+                heats = self._ledger.surviving(heat for heat in owed if owed[heat] > place)
+                sittings = seat(heats, self._room.shared_by(len(crew)))
+                random.Random(f"{self._settings.seed} {self._workers}").shuffle(sittings)
+                worker = self._workers + place - sent
+                shares.append([Assignment(each, worker, self._settings) for each in sittings])
+            self._finish(shares)
+            self._workers += len(crew)
+            sent += len(crew)
 
-    def _attempt(self, sittings: list[Sitting], progress_per_heat: float) -> list[Sitting]:
-        """Returns what a failure left untimed."""
-        jobs = [Assignment(sitting, self._workers, self._settings) for sitting in sittings]
-        finished: set[Heat] = set()
-        retries: list[Sitting] = []
-        for job, outcome in self._pool.run(time_sitting, jobs):
-            if isinstance(outcome, Lost):
-                left = [heat for heat in job.sitting.heats if heat not in finished]
-                retries += self._recover(left, outcome, was_careful=job.sitting.careful)
-            else:
-                finished.add(outcome.heat)
-                self._ledger.record(outcome)
-                self._timing_s += outcome.spent_s
+    def _finish(self, shares: list[list[Assignment]]) -> None:
+        """Run the shares, and after each failure whatever it left untimed."""
+        heats = sum(len(job.sitting.heats) for job in shares[0])
+        progress_per_heat = 1 / max(heats * min(LOOKS), 1)
+        while shares := [share for share in shares if share]:
+            crew, later = shares[: self._crew], shares[self._crew :]
+            finished: set[tuple[int, Heat]] = set()
+            loss: tuple[Assignment, Lost] | None = None
+            for job, outcome in self._pool.run_crew(time_sitting, crew):
+                if isinstance(outcome, Lost):
+                    loss = (job, outcome)
+                    continue
+                finished.add((job.worker, outcome.heat))
+                spent_s = outcome.load_s / len(crew) + outcome.rounds_s
+                self._ledger.record(outcome, spent_s)
+                self._timing_s += spent_s
                 self._advance(progress_per_heat)
-        alive = (Sitting(tuple(self._ledger.surviving(s.heats)), s.careful) for s in retries)
-        return [sitting for sitting in alive if sitting.heats]
+            doubtful = self._blame(*loss, finished) if loss else None
+            shares = [self._remainder(share, finished, doubtful) for share in crew + later]
 
-    def _recover(self, left: list[Heat], lost: Lost, *, was_careful: bool) -> list[Sitting]:
+    def _blame(
+        self, job: Assignment, lost: Lost, finished: set[tuple[int, Heat]]
+    ) -> Sitting | None:
+        """Mark the entry that failed, or return the sitting that needs a careful retry."""
         # Whoever asks for memory last is not always the one who took it all.
         unsure = lost.step == NO_STEP or lost.failure.kind == "out of memory"
-        if unsure and not was_careful:
-            return seat_carefully(left)
-        suspects = [entry.number for heat in left for entry in heat.entries]
-        for number in [lost.step] if lost.step in suspects else suspects:
-            self._ledger.failures[number] = lost.failure
-        return [Sitting(tuple(left), was_careful)]
+        if unsure and not job.sitting.careful:
+            self._crew = 1
+            return job.sitting
+        untimed = [heat for heat in job.sitting.heats if (job.worker, heat) not in finished]
+        suspects = [entry.number for heat in untimed for entry in heat.entries]
+        if lost.step in suspects:
+            suspects = [lost.step]
+        # A baseline has other heats that still need it.
+        innocent = {heat.baseline for heat in untimed} if len(suspects) > 1 else set()
+        self._ledger.failures |= dict.fromkeys(set(suspects) - innocent, lost.failure)
+        return None
+
+    def _remainder(
+        self, share: list[Assignment], finished: set[tuple[int, Heat]], doubtful: Sitting | None
+    ) -> list[Assignment]:
+        jobs = []
+        for job in share:
+            untimed = (heat for heat in job.sitting.heats if (job.worker, heat) not in finished)
+            heats = self._ledger.surviving(untimed)
+            if job.sitting == doubtful:
+                jobs += [replace(job, sitting=each) for each in seat_carefully(heats)]
+            elif heats:
+                jobs.append(replace(job, sitting=Sitting(tuple(heats), job.sitting.careful)))
+        return jobs
 
     def _advance(self, first_look_share: float) -> None:
         self._first_look_done += first_look_share

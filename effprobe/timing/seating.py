@@ -16,6 +16,10 @@ _SHARE_OF_FREE_MEMORY = 0.7
 # Enough to keep a large host's cores busy while CUDA sessions start side by side.
 _MOST_CUDA_LOADS = 32
 
+# What one more CUDA worker takes before it loads anything.
+_CONTEXT_BYTES = 2**30
+_HOST_BYTES_PER_CUDA_WORKER = 4 * 2**30
+
 
 @dataclass(frozen=True)
 class Sitting:
@@ -46,6 +50,26 @@ class Room:
             size <= _SHARE_OF_FREE_MEMORY * self.free_bytes[device]
             for device, size in needed.items()
         )
+
+    def shared_by(self, workers: int) -> "Room":
+        """One worker's part."""
+        contexts = (workers - 1) * _CONTEXT_BYTES
+        parts = {device: (free - contexts) // workers for device, free in self.free_bytes.items()}
+        return Room(parts, self.costs)
+
+
+def crew_size(heats: Sequence[Heat], room: Room, cpus: int, free_host_bytes: int) -> int:
+    """How many workers may load at once. They still time one at a time.
+
+    On CUDA, loading takes far longer than timing, and most of it is cuDNN's heuristics, which keep
+    one core of a process busy. On the CPU, replicates are worth more spread over the whole run.
+    """
+    pairs = [sitting.heats[0].loads for sitting in seat_carefully(heats)]
+    if not all(load.target.on_cuda for pair in pairs for load in pair):
+        return 1
+    most = min(cpus // 2, free_host_bytes // _HOST_BYTES_PER_CUDA_WORKER)
+    fitting = (n for n in (6, 3, 2) if n <= most and all(map(room.shared_by(n).holds, pairs)))
+    return next(fitting, 1)
 
 
 def seat(heats: Sequence[Heat], room: Room) -> list[Sitting]:

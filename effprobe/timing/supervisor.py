@@ -13,40 +13,32 @@ import os
 import pickle
 import signal
 import sys
-import threading
 import time
 from collections.abc import Generator
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, Literal
 
-from effprobe.errors import EffprobeError
-from effprobe.results.privacy import without_folders
 from effprobe.results.records import Failure
-from effprobe.timing.messages import NO_STEP, Job, Lost
+from effprobe.timing.messages import NO_STEP, Job, Lost, Signal
 from effprobe.timing.system import START_METHOD
+from effprobe.timing.worker import HEARTBEAT, STEP, work
 
 _CONTEXT: Any = multiprocessing.get_context(START_METHOD)
 _POLL_S = 0.5
-_LONGEST_DETAIL = 300
-_OUT_OF_MEMORY_PHRASES = ("out of memory", "allocate memory", "bad_alloc", "alloc_failed")
-
-# Shared memory, because a message at each step would wake this process during a timing.
-_STEP, _HEARTBEAT = 0, 1
-
-Event = tuple[int, bytes | Lost]
 
 
 class _Worker:
     """A process that works through some of a job's items, until the first that fails."""
 
     def __init__(self, job: Job, indices: list[int]) -> None:
-        self.indices = indices
+        self.indices = list(indices)
+        self.status: Literal["running", "wants turn", "had turn"] = "running"
         self._timeout_s = job.timeout_s
         self._state = _CONTEXT.RawArray("q", [NO_STEP, 0])
-        self.pipe, worker_end = _CONTEXT.Pipe(duplex=False)
+        self.pipe, worker_end = _CONTEXT.Pipe()
         items = [job.items[index] for index in indices]
         self._process = _CONTEXT.Process(
-            target=_work, args=(job.task, items, worker_end, self._state)
+            target=work, args=(job.task, items, worker_end, self._state)
         )
         self._process.start()
         worker_end.close()
@@ -55,37 +47,44 @@ class _Worker:
     def poll(self) -> bytes | Failure | None:
         """The next result for the current item, or what went wrong with it."""
         if not self.pipe.poll():
-            return self._hang()
+            return self._hang() if self.status == "running" else None
         try:
-            message: bytes | Failure | None = self.pipe.recv()
+            message: bytes | Failure | Signal = self.pipe.recv()
         except (EOFError, OSError):
             self._process.join()
             return _death(self._process.exitcode)
-        if message is None:
+        if not isinstance(message, Signal):
+            return message
+        if message is Signal.ITEM_DONE:
             self.indices.pop(0)
-        return message
+        else:
+            self.status = "wants turn" if message is Signal.WANTS_TURN else "had turn"
+        return None
+
+    def resume(self) -> None:
+        self.status, self._last_beat_at = "running", time.monotonic()
+        with contextlib.suppress(BrokenPipeError):  # the next poll finds it dead
+            self.pipe.send(None)
 
     def stop(self) -> int:
         """Returns the last step announced."""
         self._process.kill()
         self._process.join()
         self.pipe.close()
-        return int(self._state[_STEP])
+        return int(self._state[STEP])
 
     def _hang(self) -> Failure | None:
         now = time.monotonic()
-        if self._state[_HEARTBEAT] != self._last_beat:
-            self._last_beat, self._last_beat_at = self._state[_HEARTBEAT], now
+        if self._state[HEARTBEAT] != self._last_beat:
+            self._last_beat, self._last_beat_at = self._state[HEARTBEAT], now
         if now - self._last_beat_at <= self._timeout_s:
             return None
         detail = f"No progress in {self._timeout_s:g} s. If it is only slow, raise --timeout."
         return Failure(kind="timed out", detail=detail)
 
 
-def _run(job: Job, user_pid: int) -> Generator[Event, None, None]:
-    indices = list(range(len(job.items)))
-    shares = [indices[first :: job.processes] for first in range(job.processes)]
-    workers = [_Worker(job, share) for share in shares if share]
+def _run(job: Job, user_pid: int) -> Generator[tuple[int, bytes | Lost], None, None]:
+    workers = [_Worker(job, share) for share in job.shares if share]
     try:
         while workers:
             wait([worker.pipe for worker in workers], _POLL_S)
@@ -99,45 +98,25 @@ def _run(job: Job, user_pid: int) -> Generator[Event, None, None]:
                     # Even after a mere exception: it may have spoilt the CUDA context.
                     workers.remove(worker)
                     yield index, Lost(worker.stop(), message)
+                    if not job.keep_going:
+                        return
                     if rest := worker.indices[1:]:
                         workers.append(_Worker(job, rest))
                 elif not worker.indices:
                     workers.remove(worker)
                     worker.stop()
+            _give_turns(workers)
     finally:
         for worker in workers:
             worker.stop()
 
 
-def _work(task_bytes: bytes, items: list[bytes], pipe: Any, state: Any) -> None:
-    def step(number: int) -> None:
-        state[_STEP] = number
-        state[_HEARTBEAT] += 1
-
-    threading.Thread(target=_die_with_supervisor, daemon=True).start()
-    try:
-        task = pickle.loads(task_bytes)
-        for item in items:
-            step(NO_STEP)
-            for result in task(pickle.loads(item), step):
-                pipe.send(pickle.dumps(result))
-            pipe.send(None)
-    except Exception as error:
-        pipe.send(_failure(error))
-
-
-def _die_with_supervisor() -> None:
-    _CONTEXT.parent_process().join()
-    os._exit(1)
-
-
-def _failure(error: Exception) -> Failure:
-    text = str(error) if isinstance(error, EffprobeError) else f"{type(error).__name__}: {error}"
-    starved = isinstance(error, MemoryError) or any(
-        phrase in text.lower() for phrase in _OUT_OF_MEMORY_PHRASES
-    )
-    detail = " ".join(without_folders(text).split())[:_LONGEST_DETAIL]
-    return Failure(kind="out of memory" if starved else "failed", detail=detail)
+def _give_turns(workers: list[_Worker]) -> None:
+    """Once all stand still, one has its turn. After the last turn, all go on."""
+    if all(worker.status != "running" for worker in workers):
+        waiting = [worker for worker in workers if worker.status == "wants turn"]
+        for worker in waiting[:1] or workers:
+            worker.resume()
 
 
 def _death(exit_code: int) -> Failure:

@@ -1,5 +1,6 @@
 """Refinements that only Linux offers. Other systems lose these and nothing else."""
 
+import os
 import platform
 import sys
 from typing import Literal
@@ -18,8 +19,15 @@ def allocator_environment(allocator: Allocator) -> dict[str, str]:
     """Stop glibc from returning freed memory, whose page faults look like memory access cost."""
     if allocator == "system":
         return {}
-    # Both are needed: either alone can be worse than neither.
-    return {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+    # Fast bins keep scraps between freed tensors, so each new tensor lands in memory that the
+    # caches have not seen. Beside a large network, that slowed a small one by 4%.
+    tunables = filter(None, [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.mxfast=0"])
+    return {
+        # Both are needed: either alone can be worse than neither.
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": str(2**40),
+        "GLIBC_TUNABLES": ":".join(tunables),
+    }
 
 
 def page_faults() -> int | None:

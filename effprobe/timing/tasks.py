@@ -11,7 +11,7 @@ from effprobe.errors import CannotRun
 from effprobe.results.records import Cost, Machine
 from effprobe.results.target import Target
 from effprobe.timing.plan import Load
-from effprobe.timing.pool import Step
+from effprobe.timing.worker import Supervision
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Preparation:
     free_bytes: int
 
 
-def describe_machine(_: None, step: Step) -> Iterator[Machine]:
+def describe_machine(_: None, supervision: Supervision) -> Iterator[Machine]:
     yield machine.describe()
 
 
-def check_target(target: Target, step: Step) -> Iterator[int | CannotRun]:
+def check_target(target: Target, supervision: Supervision) -> Iterator[int | CannotRun]:
     """Yields the free memory of the target's device, or why the target cannot run."""
     try:
         session_type(target.backend).check(target)
@@ -42,7 +42,7 @@ def check_target(target: Target, step: Step) -> Iterator[int | CannotRun]:
         yield psutil.virtual_memory().available
 
 
-def prepare(job: Preparation, step: Step) -> Iterator[Cost]:
+def prepare(job: Preparation, supervision: Supervision) -> Iterator[Cost]:
     """Yields the cost. The steps are positions in `job.loads`."""
     from effprobe.backends.tensors import blank_input, module_for
     from effprobe.cost.torch_counter import count
@@ -57,5 +57,5 @@ def prepare(job: Preparation, step: Step) -> Iterator[Cost]:
             f"and {job.free_bytes / 1e9:.1f} GB is free. Use a smaller batch or input."
         )
     for position, load in enumerate(job.loads):
-        step(position)
+        supervision.step(position)
         session_type(load.target.backend).prepare(model, target, job.seed)

@@ -1,0 +1,74 @@
+"""The inside of a worker process."""
+
+import multiprocessing
+import os
+import pickle
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from effprobe.errors import EffprobeError
+from effprobe.results.privacy import without_folders
+from effprobe.results.records import Failure
+from effprobe.timing.messages import NO_STEP, Signal
+
+STEP, HEARTBEAT = 0, 1
+
+_LONGEST_DETAIL = 300
+_OUT_OF_MEMORY_PHRASES = ("out of memory", "allocate memory", "bad_alloc", "alloc_failed")
+
+
+class Supervision:
+    """A task's line to the supervisor."""
+
+    def __init__(self, pipe: Any, state: Any) -> None:
+        self._pipe = pipe
+        self._state = state
+
+    def step(self, number: int) -> None:
+        """Say what is being worked on, and that the worker is alive."""
+        # Shared memory, because a message would wake the supervisor during a timing.
+        self._state[STEP] = number
+        self._state[HEARTBEAT] += 1
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """While this block runs, every other worker of the job stands still."""
+        self._wait_after(Signal.WANTS_TURN)
+        yield
+        self._wait_after(Signal.TURN_DONE)
+
+    def _wait_after(self, signal: Signal) -> None:
+        self.step(NO_STEP)
+        self._pipe.send(signal)
+        self._pipe.recv()
+
+
+def work(task_bytes: bytes, items: list[bytes], pipe: Any, state: Any) -> None:
+    threading.Thread(target=_die_with_supervisor, daemon=True).start()
+    supervision = Supervision(pipe, state)
+    try:
+        task = pickle.loads(task_bytes)
+        for item in items:
+            supervision.step(NO_STEP)
+            for result in task(pickle.loads(item), supervision):
+                pipe.send(pickle.dumps(result))
+            pipe.send(Signal.ITEM_DONE)
+    except Exception as error:
+        pipe.send(_failure(error))
+
+
+def _die_with_supervisor() -> None:
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os._exit(1)
+
+
+def _failure(error: Exception) -> Failure:
+    text = str(error) if isinstance(error, EffprobeError) else f"{type(error).__name__}: {error}"
+    starved = isinstance(error, MemoryError) or any(
+        phrase in text.lower() for phrase in _OUT_OF_MEMORY_PHRASES
+    )
+    detail = " ".join(without_folders(text).split())[:_LONGEST_DETAIL]
+    return Failure(kind="out of memory" if starved else "failed", detail=detail)
