@@ -11,20 +11,21 @@ import multiprocessing
 import os
 import time
 from collections import defaultdict
+from itertools import chain
 from statistics import median, stdev
 
 from tabulate import tabulate
 
 from effprobe.backends.export import graph_path
 from effprobe.backends.targets import Request
-from effprobe.guidelines.guideline import pointwise
-from effprobe.models.stack import Stack
+from effprobe.guidelines.catalog import GUIDELINES
+from effprobe.guidelines.groups import FILLING_BATCH, Scope, lay_out
 from effprobe.timing.engine import Engine
-from effprobe.timing.plan import Case, Settings
+from effprobe.timing.plan import Settings
 from effprobe.timing.system import allocator_environment
 
-WIDTHS = {"cpu": (40, 96, 224), "cuda": (256, 512)}
-BATCH = {"cpu": 1, "cuda": 32}
+# The first and the last network of each of these groups.
+EXPERIMENTS = {"cpu": [("g1", 32), ("g2", 128)], "cuda": [("g1", 128)]}
 LOOP_S = 0.3
 
 
@@ -88,7 +89,7 @@ def bare_loop(case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=list(WIDTHS), default="cpu")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--repeats", type=int, default=10)
     options = parser.parse_args()
     os.environ |= allocator_environment("pinned")
@@ -96,18 +97,22 @@ def main():
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["torch", "__main__"])
 
-    models = [Stack(pointwise(width), depth=10, size=56) for width in WIDTHS[options.device]]
-    targets = Request.parse(device=options.device, batch=BATCH[options.device]).targets()
-    comparisons = [[Case(model, target) for model in models] for target in targets]
+    targets = Request.parse(device=options.device).targets(default_cuda_batches=[FILLING_BATCH])
+    comparisons, names = [], {}
+    for name, width in EXPERIMENTS[options.device]:
+        scope = Scope([width], size=56, depth=10, quick=True)
+        for group in lay_out([GUIDELINES[name]], targets, scope, batch_given=True):
+            cases = group.comparison()
+            comparisons.append(cases)
+            names |= {cases[end]: f"{name} {group.variants[end].name}" for end in (0, -1)}
     pairs = defaultdict(list)
     with Engine(Settings()) as engine:
         for _ in range(options.repeats):
-            for cases, found in zip(
-                comparisons, engine.measure(comparisons).comparisons, strict=True
-            ):
-                for case, measurement in zip(cases, found, strict=True):
+            timings = engine.measure(comparisons).comparisons
+            for case, found in zip(chain(*comparisons), chain(*timings), strict=True):
+                if case in names:
                     with processes.Pool(1) as fresh:
-                        pairs[case].append((measurement.latency_ms, fresh.apply(bare_loop, [case])))
+                        pairs[case].append((found.latency_ms, fresh.apply(bare_loop, [case])))
 
     rows = []
     for case, both in pairs.items():
@@ -115,7 +120,7 @@ def main():
         rows.append(
             {
                 "target": case.target.label(targets),
-                "channels": case.model.input_shape(1)[1],
+                "network": names[case],
                 "effprobe ms": f"{median(ours for ours, _ in both):.3g}",
                 "bare loop ms": f"{median(bare for _, bare in both):.3g}",
                 "median difference": f"{median(differences):+.1%}",

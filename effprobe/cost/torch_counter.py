@@ -35,6 +35,10 @@ _MADDS = {
 _WITHOUT_PRODUCTS = {"aten::cat", "aten::clone", "aten::_to_copy", "aten::mean", "aten::sum"}
 
 
+def _tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
 class _Counter(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -48,11 +52,11 @@ class _Counter(TorchDispatchMode):
         name = func._schema.name
         if func.is_view or name == "aten::_unsafe_view":
             return output
-        tensors = (leaf for leaf in tree_leaves((args, kwargs, output)) if isinstance(leaf, Tensor))
-        self.operator_bytes.append(sum(tensor.nbytes for tensor in tensors))
+        inputs, outputs = _tensors_in((args, kwargs)), _tensors_in(output)
+        self.operator_bytes.append(sum(tensor.nbytes for tensor in inputs + outputs))
         if name in _MADDS:
             self.madds += _MADDS[name](args, output)
-        elif torch.Tag.pointwise not in func.tags and name not in _WITHOUT_PRODUCTS:
+        elif inputs and torch.Tag.pointwise not in func.tags and name not in _WITHOUT_PRODUCTS:
             self.uncounted.add(name)
         return output
 

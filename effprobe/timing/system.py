@@ -19,8 +19,8 @@ def allocator_environment(allocator: Allocator) -> dict[str, str]:
     """Stop glibc from returning freed memory, whose page faults look like memory access cost."""
     if allocator == "system":
         return {}
-    # Fast bins keep scraps between freed tensors, so each new tensor lands in memory that the
-    # caches have not seen. Beside a large network, that slowed a small one by 4%.
+    # Fast bins keep scraps between freed tensors, so that new tensors keep landing in memory that
+    # the caches have not seen.
     tunables = filter(None, [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.mxfast=0"])
     return {
         # Both are needed: either alone can be worse than neither.
