@@ -57,14 +57,16 @@ def test_a_machine_that_drifts_and_stalls_leaves_the_ratio_alone(monkeypatch):
 
 
 def test_intervals_hold_the_truth_wherever_the_run_stops(machine):
-    results = machine.measure(*[[Pretend(40), Pretend(42, 0.02)]] * 300, max_time_s=1e6)
+    comparisons = [[Pretend(40, madds=n), Pretend(42, 0.02, madds=n)] for n in range(300)]
+    results = machine.measure(*comparisons, max_time_s=1e6)
     ratios = [variant.ratio for _, variant in results]
     assert {variant.workers for _, variant in results} == {6, 12, 20}
     assert sum(r.low <= 1.05 <= r.high for r in ratios) / len(ratios) >= 0.94
 
 
 def test_a_model_is_rarely_told_from_itself(machine):
-    results = machine.measure(*[[Pretend(40, 0.1)] * 2] * 200, max_time_s=1e6)
+    comparisons = [[Pretend(40, 0.1, madds=n)] * 2 for n in range(200)]
+    results = machine.measure(*comparisons, max_time_s=1e6)
     verdicts = Counter(copy.ratio.verdict for _, copy in results)
     assert verdicts["faster"] + verdicts["slower"] < 200 / 20
     assert all(copy.ratio.low < copy.ratio.high for _, copy in results)

@@ -34,6 +34,9 @@ class TorchSession(Session):
             self._module.to(memory_format=torch.channels_last)
             self._input = self._input.contiguous(memory_format=torch.channels_last)
         self._output = torch.empty(0)
+        if target.on_cuda:
+            self._activate()
+            _start_cudnn(target.device, self._input.dtype)
 
     @classmethod
     def check(cls, target: Target) -> None:
@@ -96,6 +99,17 @@ class TorchSession(Session):
             self._output = captured_output
 
         return replay
+
+
+@functools.cache
+def _start_cudnn(device: str, dtype: torch.dtype) -> None:
+    """Its libraries take over a second to load, which is better spent while others load too.
+
+    The shapes are no model's, since torch would remember an algorithm chosen among that noise.
+    """
+    x = torch.zeros(1, 24, 13, 11, device=device, dtype=dtype)
+    for kernel, groups in ((1, 1), (1, 2), (3, 1)):
+        torch.conv2d(x, x.new_zeros(24, 24 // groups, kernel, kernel), groups=groups)
 
 
 @functools.cache

@@ -46,6 +46,11 @@ class _Counter(TorchDispatchMode):
         self.operator_bytes: list[int] = []
         self.uncounted: set[str] = set()
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing here is compiled, and guarding against it would import dynamo: a second lost."""
+        return False
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = tree_map_only(Tensor, lambda t: t.to("meta"), (args, kwargs or {}))
         output = func(*args, **kwargs)

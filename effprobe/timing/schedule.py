@@ -18,7 +18,7 @@ from effprobe.timing.seating import Room, Sitting, crew_size, seat, seat_careful
 
 # A ratio that sits on the margin is never decided, so by default the later looks get only this
 # share of the first look's time, or a few seconds if that is more.
-_FOLLOW_UP_SHARE = 0.25
+_FOLLOW_UP_SHARE = 0.2
 _MIN_FOLLOW_UP_S = 3.0
 
 
