@@ -79,11 +79,31 @@ def test_a_slowdown_that_the_aligned_control_lacks_is_not_the_guideline():
     found = answer_to("g1", [1.5, 1.6, 1.7, 1.0, 1.0], quick=False)
     assert (found.finding, found.name) == ("no effect", "1:16 (32:512)")
     assert "from the aligned control" in found.flags
-    assert any("The paper's widths, 1:12: 1.70x" in note for note in found.notes)
+    assert any("1:12 takes 1.70x" in note for note in found.notes)
 
 
-def test_an_undecided_control_overrules_nothing():
-    assert answer_to("g1", [1.5, 1.6, 1.7, 1.0, 1.03], quick=False).finding == "holds"
+def test_the_papers_widths_cannot_claim_what_the_control_leaves_open():
+    found = answer_to("g1", *([1.5, 1.6, 1.7, 1.0, last] for last in (1, 1, 1.03)), quick=False)
+    assert found.finding == "inconclusive"
+
+
+def test_where_the_control_agrees_the_papers_variant_is_cited():
+    found = answer_to("g1", [1.5, 1.6, 1.7, 1.1, 1.4], quick=False)
+    assert (found.finding, found.name, found.flags) == ("holds", "1:12 (36:432)", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "ratios", "cited"),
+    [("align", [1.03, 1.5, 1.15, 1.3], "c=116"), ("g3", [1.1, 1.3, 1, 1], "4 in series (c=64)")],
+)
+def test_any_probe_can_show_the_effect(name, ratios, cited):
+    found = answer_to(name, ratios)
+    assert (found.finding, found.name) == ("holds", cited)
+
+
+def test_a_very_wide_interval_is_flagged():
+    wide = Ratio(value=0.89, low=0.19, high=0.9, verdict="faster")
+    assert "unsteady" in answer_to("g2", [1, 1, 0.89], ratio=wide).flags
 
 
 @pytest.mark.parametrize(("ratios", "flagged"), [([2, 1.5, 3], True), ([1.51, 1.5, 3], False)])

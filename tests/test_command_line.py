@@ -155,7 +155,7 @@ def all_end(processes):
     return False
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_stopping_saves_what_is_finished_and_leaves_no_worker(mid_run, tmp_path, stop):
     process, children = mid_run
     process.send_signal(stop)
@@ -166,6 +166,14 @@ def test_stopping_saves_what_is_finished_and_leaves_no_worker(mid_run, tmp_path,
     assert any(row.latency_ms for row in result.rows)
     assert all(row.ratio.low is None for row in result.rows if row.ratio and row.workers < 6)
     assert "stopped early" in (tmp_path / "report.html").read_text()
+
+
+def test_losing_the_supervisor_loses_no_finished_timing(mid_run, tmp_path):
+    process, children = mid_run
+    process.children()[0].kill()
+    assert process.wait(120) == 4
+    assert all_end(children)
+    assert any(row.latency_ms for row in effprobe.load(tmp_path).rows)
 
 
 def test_even_a_kill_leaves_no_worker(mid_run):

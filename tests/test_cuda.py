@@ -27,7 +27,7 @@ def on_cuda(**fields):
 @pytest.mark.parametrize("name", ["g1", "g2", "g3", "g4"])
 def test_outputs_match_the_cpu(name, backend, mode):
     (group,) = groups_of(name, widths=[64], size=8, depth=2)
-    model = models_of(group)[group.probe.label]
+    model = models_of(group)[group.probes[0].label]
     found = output_of(model, on_cuda(backend=backend, mode=mode, batch=2))
     assert relative_error(found, output_of(model, Target(batch=2))) < 1e-5
 

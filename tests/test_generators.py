@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from fvcore.nn import FlopCountAnalysis
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import groups_of, models_of, open_session, output_of, relative_error
@@ -56,6 +57,13 @@ def test_the_papers_networks_have_the_papers_costs(name, device):
     costs = {v.name: cost_of(models_of(group)[v.label]) for v in group.variants}
     found = {name: (cost.madds, cost.memory_bytes // 4) for name, cost in costs.items()}
     assert found == PAPER_COSTS[name, device]
+
+
+@pytest.mark.parametrize("name", GUIDELINES)
+def test_flops_are_what_fvcore_gives_for_the_convs(name):
+    for model in models_of(groups_of(name, size=4, depth=2)[0]).values():
+        peer = FlopCountAnalysis(model.module(0), torch.randn(model.input_shape(1)))
+        assert cost_of(model).madds == peer.unsupported_ops_warnings(False).by_operator()["conv"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 import effprobe
 from effprobe.options import seconds
-from effprobe.results.privacy import without_folders
+from effprobe.results.privacy import anonymous
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,7 @@ def test_times_as_people_type_them(text, value):
     ("names", "options", "message"),
     [
         (["g5"], {}, "takes g1, g2, g3, g4, align"),
+        ([["g1", "g6"]], {}, "not 'g6'"),
         (["aling"], {}, "Did you mean align"),
         ([], {"width": 90}, "multiple of 16"),
         ([], {"width": 10**6}, "--width takes a whole number from 16 to 2048"),
@@ -42,10 +43,12 @@ def test_a_bad_option_is_refused_before_anything_is_made(tmp_path, names, option
         ),
         (r"cannot open C:\Users\Kim Lee\nets\a.onnx", "cannot open a.onnx"),
         ("No such file: '/Users/kim/My Nets/a.onnx'", "No such file: 'a.onnx'"),
-        ("Permission denied: '/home/kim'", "Permission denied: '~'"),
+        ("Permission denied: '/home/kim'", "Permission denied: '...'"),
+        ("in ../../lee/secret/x.onnx", "in x.onnx"),
+        ("full: /data/kim", "full: ..."),
         ("needs 3 GB/s and 1/2 of it", "needs 3 GB/s and 1/2 of it"),
     ],
 )
 def test_paths_lose_their_folders(monkeypatch, text, clean):
     monkeypatch.setenv("HOME", "/home/kim")
-    assert without_folders(text) == clean
+    assert anonymous(text) == clean

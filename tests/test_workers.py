@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -59,7 +60,7 @@ def test_each_replicate_is_a_fresh_process_and_none_outlives_the_pool():
     def identify(_, supervision):
         yield os.getpid(), os.getppid(), os.environ["MALLOC_MMAP_MAX_"]
 
-    with Pool([], "pinned", timeout_s=60) as pool:
+    with closing(Pool([], "pinned", timeout_s=60)) as pool:
         found = [outcome for _ in range(3) for _, outcome in pool.run(identify, [None])]
     assert len({pid for pid, _, _ in found}) == 3
     assert {setting for _, _, setting in found} == {"0"}
@@ -82,7 +83,7 @@ def test_a_crew_member_is_alone_in_its_turn(tmp_path):
             yield name
         write("free")
 
-    with Pool([], "system", timeout_s=60) as pool:
+    with closing(Pool([], "system", timeout_s=60)) as pool:
         done = [name for _, name in pool.run_crew(task, ["ad", "be", "cf"])]
     lines = diary.read_text().splitlines()
     turns = [index for index, line in enumerate(lines) if line.startswith("start")]
@@ -99,12 +100,15 @@ def test_a_loss_stops_the_whole_crew_and_the_pool_still_works():
                 os._exit(1)
             yield "timed"
 
-    with Pool([], "system", timeout_s=60) as pool:
+    with closing(Pool([], "system", timeout_s=60)) as pool:
         first, second = (outcome for _, outcome in pool.run_crew(task, [[False], [True], [False]]))
         assert (first, type(second), second.step) == ("timed", Lost, 5)
         assert list(pool.run(task, [False])) == [(False, "timed")]
 
 
 def test_a_runtime_that_cannot_be_imported_is_named():
-    with Pool(["no_such_runtime"], "system", 60) as pool, pytest.raises(CannotRun, match="no_such"):
+    with (
+        closing(Pool(["no_such_runtime"], "system", 60)) as pool,
+        pytest.raises(CannotRun, match="no_such"),
+    ):
         list(pool.run(print, [None]))

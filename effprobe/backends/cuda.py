@@ -2,14 +2,14 @@
 
 import torch
 
-from effprobe.backends.machine import gpus
+from effprobe.backends.machine import nvidia_driver
 from effprobe.errors import CannotRun
 from effprobe.results.target import Target
 
 
 def check(target: Target) -> None:
     if not torch.cuda.is_available():
-        raise CannotRun(why_no_cuda(has_gpu=bool(gpus()), torch_cuda=torch.version.cuda))
+        raise CannotRun(why_no_cuda(has_gpu=bool(nvidia_driver()), torch_cuda=torch.version.cuda))
     count = torch.cuda.device_count()
     if target.device_index >= count:
         raise CannotRun(

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -48,28 +49,27 @@ def ensure_exported(model: Model, target: Target, seed: int) -> None:
     entry = graph_path(model, target, seed).parent
     if _is_whole(entry):
         return
+    program = _export(model, target, seed)
     entry.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=entry.parent, prefix="partial-") as scratch:
         fresh = Path(scratch, "entry")
         fresh.mkdir()
-        _export(model, target, seed, fresh / _GRAPH)
+        program.save(fresh / _GRAPH)  # with the weights in a second file, past 2 GB
         (fresh / _CHECKSUM).write_bytes(_checksum(fresh))
         if not _is_whole(entry):  # another run may have been quicker
             shutil.rmtree(entry, ignore_errors=True)
             fresh.rename(entry)
 
 
-def _export(model: Model, target: Target, seed: int, path: Path) -> None:
+def _export(model: Model, target: Target, seed: int) -> Any:
     import torch
 
     from effprobe.backends.tensors import blank_input, module_for
 
-    torch.onnx.export(
+    return torch.onnx.export(
         module_for(model, target, seed),
         (blank_input(model, target, "cpu"),),
-        path,
         opset_version=OPSET,
-        external_data=False,  # the exporter still uses it past 2 GB
         verbose=False,
     )
 

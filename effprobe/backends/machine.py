@@ -23,9 +23,13 @@ def describe() -> Machine:
         with contextlib.suppress(PackageNotFoundError):  # effprobe run from a checkout
             versions[package] = version(package)
     versions |= onnx_wheels.installed()
-    found = gpus()
-    if found and torch.version.cuda:
-        versions |= {"cuda": torch.version.cuda, "cudnn": str(torch.backends.cudnn.version())}
+    found = []
+    if torch.cuda.is_available():
+        versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+        # In CUDA's order, which is that of `cuda:N` and not always the driver's.
+        devices = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        driver = nvidia_driver() or "unknown"
+        found = [Gpu(name=d.name, memory_bytes=d.total_memory, driver=driver) for d in devices]
     return Machine(
         # Not the kernel's release: a custom build can carry a host's or a person's name.
         system=f"{platform.system()} {platform.machine()}",
@@ -43,21 +47,13 @@ def usable_cpus() -> int:
     return os.cpu_count() or 1
 
 
-def gpus() -> list[Gpu]:
-    """Every NVIDIA GPU that the driver knows, whether or not a runtime can use it."""
+def nvidia_driver() -> str | None:
+    """The driver's version if it has a GPU, whether or not a runtime can use it."""
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
-        return []
+        return None
     try:
-        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-        return [
-            Gpu(
-                name=pynvml.nvmlDeviceGetName(handle),
-                memory_bytes=pynvml.nvmlDeviceGetMemoryInfo(handle).total,
-                driver=pynvml.nvmlSystemGetDriverVersion(),
-            )
-            for handle in handles
-        ]
+        return str(pynvml.nvmlSystemGetDriverVersion()) if pynvml.nvmlDeviceGetCount() else None
     finally:
         pynvml.nvmlShutdown()

@@ -39,7 +39,10 @@ def _root(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # save and tidy up, as for Ctrl-C
+    # Being told to stop, or losing the terminal, saves and tidies up as Ctrl-C does.
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="effprobe")
     except EffprobeError as error:

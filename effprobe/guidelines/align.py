@@ -22,7 +22,7 @@ ALIGN = Guideline(
     ),
     variants=_variants,
     ladders=[],
-    probe=1,
+    probes=(1, 2, 3),
     equal_madds=False,
     gpu_base=128,
     cpu_base=128,

@@ -1,11 +1,11 @@
 """Turns one guideline's timings on one target into a finding and a sentence."""
 
+import itertools
 from collections.abc import Sequence
 
 from effprobe.guidelines import caveats
 from effprobe.guidelines.evidence import Evidence, Timed
 from effprobe.results.records import Answer, Finding, Verdict
-from effprobe.results.statistics import MARGIN
 
 _SHOWN_BY: dict[Finding, Verdict] = {
     "holds": "slower",
@@ -17,13 +17,7 @@ _SHOWN_BY: dict[Finding, Verdict] = {
 
 def answer(timed: Sequence[Timed]) -> Answer:
     """`timed` has one group for each width."""
-    paper = [each.evidence(each.group.probe.label) for each in timed]
-    controls = [
-        each.evidence(each.group.controls[-1].label) for each in timed if each.group.controls
-    ]
-    # The paper's widths also change which kernels run. Where the controls differ, believe them.
-    overruled = _finding(controls) not in ("inconclusive", _finding(paper))
-    basis, other = (controls, paper) if overruled else (paper, controls)
+    basis = [each.evidence for each in timed]
     finding = _finding(basis)
     showing = [each for each in basis if each.verdict == _SHOWN_BY[finding]]
     cited = (showing or basis)[0]
@@ -31,13 +25,14 @@ def answer(timed: Sequence[Timed]) -> Answer:
     found: list[caveats.Caveat] = []
     if finding in ("holds", "reversed") and len(showing) < len(basis):
         found.append(caveats.Caveat(f"at {len(showing)} of {len(basis)} widths"))
-    if len(basis) > 1:
-        found.append(caveats.Caveat(note=f"{cited.row.label} by width: {_by_width(basis)}."))
-    if other:
-        source = "The paper's widths" if overruled else "Aligned widths with exactly equal FLOPs"
-        note = f"{source}, {other[0].row.label}: {_by_width(other)}."
-        found.append(caveats.Caveat("from the aligned control" if overruled else None, note))
-    found += caveats.find(timed, basis)
+    controls = [each.from_control for each in timed if each.from_control]
+    if controls or len(timed) > 1:
+        found.append(caveats.Caveat(note=f"{_by_width([each.from_paper for each in timed])}."))
+    if controls:
+        flag = "from the aligned control" if cited in controls else None
+        note = f"With aligned widths and exactly equal FLOPs, {_by_width(controls)}."
+        found.append(caveats.Caveat(flag, note))
+    found += caveats.find(timed, basis, cited)
     return Answer(
         target=cited.row.target,
         finding=finding,
@@ -67,7 +62,7 @@ def _contradictory(evidence: Sequence[Evidence]) -> bool:
 def _sentence(cited: Evidence, basis: Sequence[Evidence], *, equal_madds: bool) -> str:
     row, baseline = cited.row, cited.baseline
     if _contradictory(basis):
-        return f"It depends on the width: {row.label} takes {_by_width(basis)}."
+        return f"It depends on the width: {_by_width(basis)}."
     if row.ratio is None:
         for each in (row, baseline):
             if each.failure:
@@ -80,11 +75,15 @@ def _sentence(cited: Evidence, basis: Sequence[Evidence], *, equal_madds: bool) 
     if row.ratio.low is None:
         return f"{core}, from too few workers for an interval."
     if cited.verdict == "inconclusive":
-        return f"{core}, too near the {MARGIN - 1:.0%} margin to call."
+        return f"{core}, too close to call."
     if equal_madds and cited.verdict == "equivalent" and row.ratio.verdict != "equivalent":
         return f"{core}, for {row.madds_ratio:.2f}x the FLOPs."
     return f"{core}."
 
 
 def _by_width(evidence: Sequence[Evidence]) -> str:
-    return ", ".join(f"{each.row.ratio or 'no ratio'} at {each.width}" for each in evidence)
+    return "; ".join(
+        f"{label} takes "
+        + ", ".join(f"{each.row.ratio or 'an unknown time'} at {each.width}" for each in same)
+        for label, same in itertools.groupby(evidence, key=lambda each: each.row.label)
+    )

@@ -20,10 +20,10 @@ class Caveat:
     """A sentence for the report."""
 
 
-def find(timed: Sequence[Timed], basis: Sequence[Evidence]) -> list[Caveat]:
+def find(timed: Sequence[Timed], basis: Sequence[Evidence], cited: Evidence) -> list[Caveat]:
     """`basis` has the variant that the finding rests on, at each width."""
     return [
-        *_modelled_cost(basis[0]),
+        *_modelled_cost(cited),
         *_launch_bound(basis),
         *_fused(basis, timed[0].group.guideline.tested_operators),
         *_other_kernels(basis),
@@ -69,19 +69,18 @@ def _fused(basis: Sequence[Evidence], tested: frozenset[str]) -> Iterator[Caveat
 
 
 def _other_kernels(basis: Sequence[Evidence]) -> Iterator[Caveat]:
-    widths = [
-        each.width
+    pairs = [
+        f"{each.row.name} and {each.baseline.name}"
         for each in basis
         if each.row.rewrite
         and each.baseline.rewrite
         and each.row.rewrite.blocked_layout != each.baseline.rewrite.blocked_layout
     ]
-    if widths:
+    if pairs:
         yield Caveat(
             "kernels differ",
-            f"At {', '.join(widths)} the runtime's blocked-layout kernels ran only one of "
-            f"{basis[0].row.label} and {basis[0].baseline.label}, so that ratio includes the "
-            "choice of kernel.",
+            f"The runtime's blocked-layout kernels ran only one of {'; '.join(pairs)}. "
+            "Such a ratio includes the choice of kernel.",
         )
 
 
@@ -92,7 +91,9 @@ def _unsteady(basis: Sequence[Evidence]) -> Iterator[Caveat]:
         cause = (
             "cuDNN's search picks another algorithm in each" if searched else "the machine is busy"
         )
-        yield Caveat(note=f"Workers disagree at {', '.join(widths)}, as happens when {cause}.")
+        yield Caveat(
+            "unsteady", f"Workers disagree at {', '.join(widths)}, as happens when {cause}."
+        )
 
 
 def _not_monotone(timed: Sequence[Timed]) -> Iterator[Caveat]:

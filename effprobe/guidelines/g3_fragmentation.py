@@ -26,6 +26,7 @@ G3 = Guideline(
     ),
     variants=_variants,
     ladders=[("2 in series", "4 in series"), ("2 in parallel", "4 in parallel")],
+    probes=(4, 2),
     gpu_base=128,
     cpu_base=64,
     tested_operators=frozenset({"Conv", "Add"}),

@@ -75,11 +75,11 @@ class Group:
         return list(dict.fromkeys(self.guideline.variants(self.width) + self.controls))
 
     @property
-    def probe(self) -> Variant:
-        return self.guideline.variants(self.width)[self.guideline.probe]
+    def probes(self) -> list[Variant]:
+        return [self.guideline.variants(self.width)[place] for place in self.guideline.probes]
 
     def comparison(self) -> list[Case]:
-        decisive = [self.probe, *self.controls[-1:]]
+        decisive = self.probes + self.controls[-1:]
         depth, size = self.scope.depth, self.scope.size
         return [
             Case(Stack(v.block, depth, size, v.stem), self.target, decisive=v in decisive)
@@ -127,7 +127,7 @@ def lay_out(
         for target in targets:
             paper = {width.channels: width for width in _paper_widths(guideline, target)}
             widths = [paper.get(channels, Width(channels)) for channels in scope.widths or paper]
-            if scope.quick:
+            if scope.quick and not scope.widths:
                 widths = widths[:1]
             if target.batch == FILLING_BATCH and not (batch_given or scope.widths):
                 widths = [min(widths, key=lambda width: abs(width.channels - _FILLING_CHANNELS))]

@@ -67,8 +67,8 @@ class Guideline:
     cpu_base: int
     scales: Sequence[int] = PAPER_SCALES
 
-    probe: int = -1
-    """The position of the variant that breaks the guideline most, on which the answer rests."""
+    probes: Sequence[int] = (-1,)
+    """The positions of the variants on which the answer rests, the worst offender first."""
 
     equal_madds: bool = True
     """Otherwise the variants differ in FLOPs by design, and are shown as time per FLOP."""

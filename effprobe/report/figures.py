@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import matplotlib
@@ -14,8 +14,12 @@ from effprobe.report.tables import headline
 from effprobe.results.records import Experiment, Row, Run
 from effprobe.results.target import Target, shared_words
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#E69F00", "#56B4E9", "#D55E00", "#009E73", "#CC79A7")
+# Okabe and Ito's colours, which colour-blind readers can tell apart: a hue for each backend,
+# lighter when eager.
+_COLOURS = (
+    {"eager": "#56B4E9", "graph": "#0072B2"},
+    {"eager": "#E69F00", "graph": "#D55E00"},
+)
 _STYLE = {
     "font.size": 9,
     "text.parse_math": False,
@@ -57,15 +61,16 @@ def _figure(run: Run, experiment: Experiment) -> Figure:
     rows = math.ceil(len(panels) / columns)
     tallest = max(len(groups[0]) * (0.26 + 0.07 * len(groups)) for groups in panels.values())
     figure = Figure(figsize=(_WIDTH_INCHES, 1.0 + rows * (tallest + 0.6)), layout="constrained")
-    series = list(dict.fromkeys(_series(target, run.targets) for target in run.targets))
     first: Axes | None = None
     for index, (title, groups) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, index + 1, sharex=first)
         first = first or axes
         axes.set_title(title, fontsize=9.5)
-        _draw_panel(axes, groups, experiment, lambda t: _series(t, run.targets), series)
+        _draw_panel(axes, groups, experiment, run.targets)
         # Labels are the same at every width, except where the width is the label.
         axes.tick_params(labelleft=index % columns == 0 or not experiment.equal_madds)
+    if first is not None:
+        _tick_from_one(first)
     legend = {
         label: handle
         for axes in figure.axes
@@ -82,8 +87,7 @@ def _draw_panel(
     axes: Axes,
     groups: Sequence[Sequence[Row]],
     experiment: Experiment,
-    series_of: Callable[[Target], str],
-    series: list[str],
+    targets: Sequence[Target],
 ) -> None:
     def scaled(ratio: float | None, row: Row) -> float:
         per = 1.0 if experiment.equal_madds else row.madds_ratio
@@ -92,10 +96,9 @@ def _draw_panel(
     baseline, *variants = groups[0]
     thickness = _BAND / len(groups)
     for index, (_, *rows) in enumerate(groups):
-        name = series_of(rows[0].target)
+        name, colour = _series(rows[0].target, targets)
         places = [y - _BAND / 2 + (index + 0.5) * thickness for y in range(len(rows))]
         lows, values, highs = ([scaled(row.span[end], row) for row in rows] for end in range(3))
-        colour = _COLOURS[series.index(name) % len(_COLOURS)]
         lengths = [value - 1 for value in values]
         axes.barh(places, lengths, thickness * 0.9, left=1, color=colour, label=name)
         axes.hlines(places, lows, highs, color="black", linewidth=1)
@@ -116,7 +119,6 @@ def _draw_panel(
     axes.tick_params(axis="y", length=0)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.use_sticky_edges = False
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
     axes.grid(axis="x", color="#e4e4e4")
     axes.set_axisbelow(True)
@@ -124,9 +126,20 @@ def _draw_panel(
     axes.set_xlabel(f"{quantity} over that of {baseline.label}")
 
 
-def _series(target: Target, targets: Sequence[Target]) -> str:
+def _tick_from_one(axes: Axes) -> None:
+    """Round ticks, with the baseline's 1x always among them."""
+    left, right = axes.get_xlim()
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(left, right)
+    clear_of_one = (t for t in ticks if left <= t <= right and abs(t - 1) > (right - left) / 8)
+    axes.set_xticks([1, *clear_of_one])
+
+
+def _series(target: Target, targets: Sequence[Target]) -> tuple[str, str]:
+    """The name and the colour of a target's bars."""
     backend, _, mode, *_ = target.words()
-    return backend if mode in shared_words(targets) else f"{backend} {mode}"
+    backends = list(dict.fromkeys(each.backend for each in targets))
+    colour = _COLOURS[backends.index(target.backend) % len(_COLOURS)][target.mode]
+    return (backend if mode in shared_words(targets) else f"{backend} {mode}"), colour
 
 
 def _panel_title(row: Row, targets: Sequence[Target]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import monotonic
 
 from rich.console import Console
@@ -43,6 +43,10 @@ def progress_bar(*, shown: bool) -> Iterator[Callable[[str, float], None]]:
         if due:
             drawn_at = monotonic()
 
-    with bar:
+    bar.start()
+    try:
         update("Starting", 0.0)
         yield update
+    finally:
+        with suppress(OSError):  # the terminal may be gone, and the result is yet to be saved
+            bar.stop()

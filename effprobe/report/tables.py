@@ -101,10 +101,10 @@ def _text_row(row: Row, experiment: Experiment) -> dict[str, str]:
 
 def headline(run: Run) -> str:
     """The hardware that was timed, and what all targets share."""
-    on_cuda = any(target.on_cuda for target in run.targets)
-    hardware = dict.fromkeys(gpu.name for gpu in run.machine.gpus if on_cuda)
-    if not all(target.on_cuda for target in run.targets):
-        hardware[run.machine.cpu] = None
+    hardware = dict.fromkeys(
+        run.machine.gpus[target.device_index].name if target.on_cuda else run.machine.cpu
+        for target in run.targets
+    )
     return f"{' and '.join(hardware)}: {', '.join(shared_words(run.targets))}"
 
 

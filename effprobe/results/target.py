@@ -46,7 +46,7 @@ class Target(Record):
             self.backend + (" channels-last" if self.channels_last else ""),
             self.device,
             self.mode,
-            self.precision,
+            "fp32 with TF32" if self.tf32 and self.precision == "fp32" else self.precision,
             f"batch {self.batch}",
             f"{self.threads} thread{'s' if self.threads > 1 else ''}",
         ]

@@ -30,10 +30,10 @@ _BYTES_PER_EXPORTER = 2 * 2**30
 
 @dataclass(frozen=True)
 class Timings:
-    """A measurement for each case. After Ctrl-C, they hold what was finished."""
+    """A measurement for each case. If the run was stopped, they hold what was finished."""
 
     comparisons: list[list[Measurement]]
-    interrupted: bool
+    stopped_by: KeyboardInterrupt | CannotRun | None = None
 
 
 class Engine:
@@ -51,7 +51,7 @@ class Engine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.__exit__()
+        self._pool.close()
 
     def machine(self) -> Machine:
         ((_, found),) = self._pool.run(tasks.describe_machine, [None])
@@ -84,9 +84,9 @@ class Engine:
             Schedule(
                 self._pool, ledger, room, self.settings, lambda done: self._progress("Timing", done)
             ).run()
-        except KeyboardInterrupt:
-            return Timings(ledger.measurements(), interrupted=True)
-        return Timings(ledger.measurements(), interrupted=False)
+        except (KeyboardInterrupt, CannotRun) as cause:
+            return Timings(ledger.measurements(), stopped_by=cause)
+        return Timings(ledger.measurements())
 
     def _prepare(self, ledger: Ledger) -> None:
         """Count and export on every core, before anything is timed."""

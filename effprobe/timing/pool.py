@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import cloudpickle
 import psutil
@@ -48,10 +48,7 @@ class Pool:
                 start_new_session=True,  # Ctrl-C is for this process to handle
             )
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         workers = []
         with contextlib.suppress(psutil.NoSuchProcess):
             self._supervisor.suspend()  # so that it starts no new worker meanwhile

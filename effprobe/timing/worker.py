@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from effprobe.errors import EffprobeError
-from effprobe.results.privacy import without_folders
+from effprobe.results.privacy import anonymous
 from effprobe.results.records import Failure
 from effprobe.timing.messages import NO_STEP, Signal
 
@@ -70,5 +70,5 @@ def _failure(error: Exception) -> Failure:
     starved = isinstance(error, MemoryError) or any(
         phrase in text.lower() for phrase in _OUT_OF_MEMORY_PHRASES
     )
-    detail = " ".join(without_folders(text).split())[:_LONGEST_DETAIL]
+    detail = " ".join(anonymous(text).split())[:_LONGEST_DETAIL]
     return Failure(kind="out of memory" if starved else "failed", detail=detail)

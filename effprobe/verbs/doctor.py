@@ -24,8 +24,8 @@ def doctor(*, progress: bool = True) -> Checkup:
         refusals = engine.refusals(targets)
         working = [target for target in targets if target not in refusals]
         timings = engine.measure([[Case(_MODEL, target)] * 2 for target in working])
-    if timings.interrupted:
-        raise KeyboardInterrupt
+    if timings.stopped_by:
+        raise timings.stopped_by
     checks = [_check(t, pair) for t, pair in zip(working, timings.comparisons, strict=True)]
     checks += [
         TargetCheck(target=t, problem=why) for t, why in refusals.items() if t.mode == "eager"

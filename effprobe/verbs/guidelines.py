@@ -6,9 +6,7 @@ from os import PathLike
 from pathlib import Path
 from time import monotonic
 
-from effprobe.backends.export import cache_folder
 from effprobe.backends.targets import Request
-from effprobe.errors import EffprobeError
 from effprobe.guidelines.answer import answer
 from effprobe.guidelines.catalog import GUIDELINES
 from effprobe.guidelines.evidence import Timed
@@ -17,15 +15,16 @@ from effprobe.guidelines.guideline import PAPER_DEPTH, PAPER_SIZE, Guideline
 from effprobe.options import choices, command_line
 from effprobe.report import folder
 from effprobe.report.progress import progress_bar
-from effprobe.report.result import Interrupted, Result
+from effprobe.report.result import Result
 from effprobe.results.records import Experiment
 from effprobe.results.target import Target
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
+from effprobe.verbs.keeping import keep
 
 
 def guidelines(
-    *names: str,
+    *names: str | Sequence[str],
     quick: bool = False,
     device: str | Sequence[str] | None = None,
     backend: str | Sequence[str] | None = None,
@@ -52,7 +51,7 @@ def guidelines(
     The keywords are the command line's options. One that can repeat takes a list.
     """
     started, began = datetime.now(UTC), monotonic()
-    named = choices("guidelines", names, list(GUIDELINES))
+    named = [name for each in names for name in choices("guidelines", each, list(GUIDELINES))]
     chosen = [each for name, each in GUIDELINES.items() if name in named or not named]
     scope = Scope.parse(width, size, depth, quick=quick)
     settings = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=max_time)
@@ -90,7 +89,7 @@ def guidelines(
         command=command_line(["guidelines", *named], options),
         started=started,
         wall_s=monotonic() - began,
-        interrupted=timings.interrupted,
+        interrupted=timings.stopped_by is not None,
         settings={
             "size": scope.size,
             "depth": scope.depth,
@@ -102,10 +101,7 @@ def guidelines(
         experiments=[_experiment(guideline, timed, targets) for guideline in chosen],
         rows=[row for each in timed for row in each.rows],
     )
-    if result.interrupted:
-        raise Interrupted(result, _save(result, destination, overwrite=overwrite))
-    if destination:
-        _save(result, destination, overwrite=overwrite)
+    keep(result, destination, overwrite=overwrite, stopped_by=timings.stopped_by)
     return result
 
 
@@ -119,14 +115,3 @@ def _experiment(guideline: Guideline, timed: list[Timed], targets: list[Target])
         equal_madds=guideline.equal_madds,
         answers=[answer([x for x in own if x.group.target == target]) for target in targets],
     )
-
-
-def _save(result: Result, destination: Path | None, *, overwrite: bool) -> Path:
-    """Minutes of measuring are never dropped: with nowhere else to go, they go to the cache."""
-    spare = cache_folder() / "results" / f"{result.verb}-{result.started:%Y%m%d-%H%M%S-%f}"
-    try:
-        result.save(destination or spare, overwrite=overwrite)
-    except EffprobeError as error:
-        result.save(spare)
-        raise type(error)(f"{error} The result is in {spare} instead.") from None
-    return destination or spare

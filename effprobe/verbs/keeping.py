@@ -1,0 +1,38 @@
+"""Saves a result so that minutes of measuring are never lost, however the run ended."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from effprobe.backends.export import cache_folder
+from effprobe.errors import CannotRun, EffprobeError
+from effprobe.report.result import Interrupted, Result
+from effprobe.results.storage import RESULT_FILE
+
+
+def keep(
+    result: Result,
+    destination: Path | None,
+    *,
+    overwrite: bool,
+    stopped_by: KeyboardInterrupt | CannotRun | None,
+) -> None:
+    """Raises what stopped the run or the saving, with the place where the result went."""
+    spare = cache_folder() / "results" / f"{result.verb}-{result.started:%Y%m%d-%H%M%S-%f}"
+    # Part of a result never replaces a whole one.
+    if stopped_by and (destination is None or (destination / RESULT_FILE).exists()):
+        destination = spare
+    if destination is None:
+        return
+    try:
+        # Ctrl-C reaches only the main thread, so the files are completed all the same.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(result.save, destination, overwrite=overwrite).result()
+    except KeyboardInterrupt as cause:
+        stopped_by = cause
+    except EffprobeError as error:
+        result.save(spare)
+        raise type(error)(f"{error} The result is in {spare} instead.") from None
+    if isinstance(stopped_by, CannotRun):
+        raise CannotRun(f"{stopped_by} What was finished is saved in {destination}.")
+    if stopped_by:
+        raise Interrupted(result, destination) from None
