@@ -6,5 +6,5 @@ python=${PYTHON:-python3}
 
 # Without a GPU the tests would all be skipped, and pass.
 "$python" -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU.")'
-"$python" -m pytest -m cuda
+"$python" -m pytest tests/test_cuda.py
 "$python" experiments/guidelines.py cuda

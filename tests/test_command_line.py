@@ -104,7 +104,8 @@ def test_cuda_without_a_gpu_gives_a_message_and_no_number():
 
 def test_without_onnx_runtime_torch_runs_and_one_line_says_how_to_add_it(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['onnxruntime'] = None")
-    done = run("guidelines", "g4", *SMALL, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "COLUMNS": "80"}
+    done = run("guidelines", "g4", *SMALL, env=environment)
     assert done.returncode == 0 and "At c=16" in done.stdout
     (line,) = (line for line in done.stdout.splitlines() if "onnxruntime" in line)
     assert line.endswith("pip install onnxruntime")

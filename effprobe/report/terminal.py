@@ -38,7 +38,8 @@ def show_run(run: Run, console: Console) -> None:
         console.print(Padding(grid, (0, 0, 0, 2), expand=False))
     console.print(Text("\nThe range after a ratio is its 95% interval.", "dim"))
     for warning in tables.warnings(run):
-        console.print(Text(warning, "yellow"))
+        # A notice ends in a command, which must stay on one line to be copied.
+        console.print(Text(warning, "yellow"), soft_wrap=warning in run.notices)
 
 
 def show_checkup(checkup: Checkup, console: Console) -> None:

@@ -24,7 +24,7 @@ from effprobe.timing.system import available_allocator
 Progress = Callable[[str, float], None]
 """Hears the name of a phase, and the share of it that is done."""
 
-# The exporter's imports alone take about a gigabyte.
+# Room for the exporter's imports and a few copies of a network.
 _BYTES_PER_EXPORTER = 2 * 2**30
 
 

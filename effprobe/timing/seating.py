@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from effprobe.results.records import Cost
 from effprobe.timing.plan import Entry, Heat, Load
 
-# Grouped convs on CUDA took up to 6.5 times their operands in buffers and workspace.
+# Grouped convs on CUDA took up to 6 times their operands in buffers and workspace.
 _BUFFERS_PER_OPERATOR = 7
 # The weights themselves, a packed copy, and the file that they came from.
 _COPIES_OF_WEIGHTS = 3
