@@ -81,10 +81,12 @@ def neighbours(count):
             process.kill()
 
 
-def one_repeat(threads, load, seed):
+def one_repeat(threads, load, seed, no_peer):
     cases = comparisons(threads)
     with neighbours(usable_cpus() if load == "bursty" else 0):
         ours, wall_s = with_effprobe(cases, seed)
+        if no_peer:
+            return {"effprobe": ours, "wall_s": wall_s}
         with ProcessPoolExecutor(1, SPAWN) as fresh_process:
             peer = fresh_process.submit(with_peer, cases, wall_s).result()
     return {"effprobe": ours, "peer": peer, "wall_s": wall_s}
@@ -110,7 +112,8 @@ def summarise(repeats):
         for index, ratio in enumerate(ratios)
     ]
     copies = [group[-1]["verdict"] for repeat in repeats for group in repeat["effprobe"]]
-    our_spread, peer_spread = spread(values), spread(by_variant(repeats, "peer"))
+    our_spread = spread(values)
+    peer_spread = spread(by_variant(repeats, "peer")) if "peer" in repeats[0] else math.nan
     return {
         "wall s": f"{median(repeat['wall_s'] for repeat in repeats):.1f}",
         "effprobe spread": f"{our_spread:.2%}",
@@ -128,13 +131,14 @@ def main():
     parser.add_argument(
         "--load", nargs="+", choices=["quiet", "bursty"], default=["quiet", "bursty"]
     )
+    parser.add_argument("--no-peer", action="store_true", help="halves the time")
     parser.add_argument("--raw", type=Path, help="also save every ratio in this JSON file")
     options = parser.parse_args()
     results = {(threads, load): [] for threads in options.threads for load in options.load}
     # Conditions take turns, so that each one's repeats span the whole benchmark.
     for seed in range(options.repeats):
         for (threads, load), repeats in results.items():
-            repeats.append(one_repeat(threads, load, seed))
+            repeats.append(one_repeat(threads, load, seed, options.no_peer))
     if options.raw:
         options.raw.write_text(json.dumps(list(results.items())))
     rows = [

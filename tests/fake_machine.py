@@ -49,10 +49,10 @@ class FakeMachine:
         self.loads = []
         self.resident = []
         self.most_resident = 0
-        self.crews = []
         self.step_number = NO_STEP
         monkeypatch.setattr(rounds, "perf_counter_ns", lambda: round(self.now_ms * 1e6))
-        monkeypatch.setattr(rounds, "sleep", lambda seconds: self.spend(seconds * 1e3))
+        for module in (rounds, schedule):
+            monkeypatch.setattr(module, "sleep", self.sleep)
         monkeypatch.setattr(rounds, "page_faults", lambda: 0)
         monkeypatch.setattr(replicate, "session_type", lambda backend: self._session)
         monkeypatch.setattr(replicate.gc, "collect", self.resident.clear)
@@ -60,11 +60,15 @@ class FakeMachine:
         for module in (replicate, schedule):
             monkeypatch.setattr(module, "perf_counter", lambda: self.now_ms / 1e3)
 
+    def sleep(self, seconds):
+        self.now_ms += seconds * 1e3
+
     def spend(self, ms):
         self.now_ms += ms * self.slowdown(self.now_ms)
 
-    def measure(self, *comparisons, decisive=False, **settings):
-        ledger = Ledger([[Case(m, Target(), decisive) for m in models] for models in comparisons])
+    def measure(self, *comparisons, decisive=False, threads=1, **settings):
+        target = Target(threads=threads)
+        ledger = Ledger([[Case(m, target, decisive) for m in models] for models in comparisons])
         ledger.costs = {load: load.model.cost() for heat in ledger.heats for load in heat.loads}
         room = Room({"cpu": self.free_bytes}, ledger.costs)
         self.progress = []
@@ -72,7 +76,6 @@ class FakeMachine:
         return ledger.measurements()
 
     def run_crew(self, task, shares):
-        self.crews.append(len(shares))
         for job in (job for share in shares for job in share):
             try:
                 for outcome in task(job, self):

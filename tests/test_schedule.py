@@ -56,6 +56,15 @@ def test_a_machine_that_drifts_and_stalls_leaves_the_ratio_alone(monkeypatch):
     assert variant.ratio.value == pytest.approx(1.5, rel=0.01)
 
 
+@pytest.mark.parametrize(("threads", "slowest_ms"), [(1, 10), (2, 20)])
+def test_with_several_threads_workers_outlast_a_spell_of_the_machine(
+    monkeypatch, threads, slowest_ms
+):
+    machine = FakeMachine(monkeypatch, slowdown=lambda now_ms: 1 if now_ms < 30_000 else 2)
+    ((base, _),) = machine.measure([Pretend(10), Pretend(15)], threads=threads)
+    assert max(max(replicate.baseline_ms) for replicate in base.replicates) == slowest_ms
+
+
 def test_intervals_hold_the_truth_wherever_the_run_stops(machine):
     comparisons = [[Pretend(40, madds=n), Pretend(42, 0.02, madds=n)] for n in range(300)]
     results = machine.measure(*comparisons, max_time_s=1e6)

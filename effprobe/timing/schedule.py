@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from time import perf_counter
+from time import perf_counter, sleep
 
 import psutil
 
@@ -20,6 +20,10 @@ from effprobe.timing.seating import Room, Sitting, crew_size, seat, seat_careful
 # share of the first look's time, or a few seconds if that is more.
 _FOLLOW_UP_SHARE = 0.2
 _MIN_FOLLOW_UP_S = 3.0
+
+# With several threads, a shared machine was seen to hold one ratio for half a minute, and then one
+# 45% higher. Workers that all met the same spell would agree, and the interval would be false.
+_THREADED_SPACING_S = 12.0
 
 
 class Schedule:
@@ -39,6 +43,10 @@ class Schedule:
         heats = ledger.surviving(ledger.heats)
         self._crew = crew_size(heats, room, usable_cpus(), psutil.virtual_memory().available)
         self._began = perf_counter()
+        targets = [load.target for heat in heats for load in heat.loads]
+        threaded = any(target.threads > 1 and not target.on_cuda for target in targets)
+        self._spacing_s = _THREADED_SPACING_S if threaded else 0.0
+        self._next_start_s = 0.0
         self._workers = 0
         self._timing_s = 0.0
         self._first_look_done = 0.0
@@ -85,6 +93,8 @@ class Schedule:
                 random.Random(f"{self._settings.seed} {self._workers}").shuffle(sittings)
                 worker = self._workers + place - sent
                 shares.append([Assignment(each, worker, self._settings) for each in sittings])
+            sleep(max(self._next_start_s - self._elapsed_s(), 0.0))
+            self._next_start_s = self._elapsed_s() + self._spacing_s
             self._finish(shares)
             self._workers += len(crew)
             sent += len(crew)
@@ -143,7 +153,8 @@ class Schedule:
     def _advance(self, first_look_share: float) -> None:
         self._first_look_done += first_look_share
         elapsed_s = self._elapsed_s()
-        total_s = self._allowed_s or self._time_allowed(elapsed_s / self._first_look_done)
+        first_look_s = max(elapsed_s / self._first_look_done, self._spacing_s * (min(LOOKS) - 1))
+        total_s = self._allowed_s or self._time_allowed(first_look_s)
         self._on_progress(min(elapsed_s / total_s, 0.99))
 
     def _time_allowed(self, first_look_s: float) -> float:
