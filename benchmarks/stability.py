@@ -112,13 +112,15 @@ def summarise(repeats):
         for index, ratio in enumerate(ratios)
     ]
     copies = [group[-1]["verdict"] for repeat in repeats for group in repeat["effprobe"]]
-    our_spread = spread(values)
-    peer_spread = spread(by_variant(repeats, "peer")) if "peer" in repeats[0] else math.nan
+    our_spread, beside_peer = spread(values), {}
+    if "peer" in repeats[0]:
+        peer_spread = spread(by_variant(repeats, "peer"))
+        beside_peer["peer spread"] = f"{peer_spread:.2%}"
+        beside_peer["peer / effprobe"] = f"{peer_spread / our_spread:.1f}x"
     return {
         "wall s": f"{median(repeat['wall_s'] for repeat in repeats):.1f}",
         "effprobe spread": f"{our_spread:.2%}",
-        "peer spread": f"{peer_spread:.2%}",
-        "peer / effprobe": f"{peer_spread / our_spread:.1f}x",
+        **beside_peer,
         "coverage": f"{fmean(covered):.0%} of {len(covered)}",
         "false verdicts": f"{copies.count('faster') + copies.count('slower')} of {len(copies)}",
     }

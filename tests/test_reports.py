@@ -72,6 +72,13 @@ def test_a_failure_is_shown_everywhere_and_stays_text(result, tmp_path):
     assert "<script>" not in result._repr_html_()
 
 
+def test_only_a_run_on_several_threads_warns_of_lasting_machine_states(result):
+    target = result.rows[0].target.model_copy(update={"threads": 2})
+    rows = [*result.rows, result.rows[0].model_copy(update={"target": target})]
+    assert "several threads" in str(result.model_copy(update={"rows": rows}))
+    assert "several threads" not in str(result)
+
+
 def test_overwriting_removes_the_old_plots_and_nothing_else(result, tmp_path):
     shutil.copytree(SAVED[0].parent, tmp_path, dirs_exist_ok=True)
     (tmp_path / "mine.png").touch()

@@ -112,6 +112,11 @@ def warnings(run: Run) -> list[str]:
     lines = list(run.notices)
     if run.interrupted:
         lines.append("The run was stopped early. Rows with under 6 workers have no interval.")
+    if any(target.threads > 1 and not target.on_cuda for target in run.targets):
+        lines.append(
+            "With several threads, a shared machine can hold a state for longer than this run. "
+            "The intervals cover only the states that it met, so repeat it later."
+        )
     if failed := [row for row in run.rows if row.failure]:
         first = failed[0]
         lines.append(
