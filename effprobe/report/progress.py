@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from time import monotonic
 
 from rich.console import Console
@@ -15,6 +16,8 @@ _REDRAW_S = 0.5
 def progress_bar(*, shown: bool) -> Iterator[Callable[[str, float], None]]:
     """Yields a function that takes a phase's name and the share of it that is done."""
     console = Console(stderr=True)
+    # In a notebook, rich draws through ipywidgets.
+    can_draw = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
     bar = Progress(
         "{task.description}",
         BarColumn(),
@@ -25,7 +28,7 @@ def progress_bar(*, shown: bool) -> Iterator[Callable[[str, float], None]]:
         auto_refresh=False,  # a thread that redraws would take a core from the timing
         speed_estimate_period=math.inf,
         transient=True,
-        disable=not (shown and (console.is_terminal or console.is_jupyter)),
+        disable=not (shown and can_draw),
     )
     phases: dict[str, TaskID] = {}
     drawn_at = monotonic()
