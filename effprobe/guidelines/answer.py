@@ -69,15 +69,15 @@ def _sentence(cited: Evidence, basis: Sequence[Evidence], *, equal_madds: bool) 
                 return f"{each.name} was not timed: {each.failure.kind}."
         return "The run was stopped before this was timed."
     core = f"{row.label} takes {row.ratio} as long as {baseline.label}"
-    core = f"At {cited.width}, {core}" if equal_madds else core
-    if not equal_madds:
+    if equal_madds:
+        core = f"At {cited.width}, {core}"
+    flops_explain_it = cited.verdict == "equivalent" and row.ratio.verdict != "equivalent"
+    if flops_explain_it or not equal_madds:
         core += f", for {row.madds_ratio:.2f}x the FLOPs"
     if row.ratio.low is None:
         return f"{core}, from too few workers for an interval."
     if cited.verdict == "inconclusive":
         return f"{core}, too close to call."
-    if equal_madds and cited.verdict == "equivalent" and row.ratio.verdict != "equivalent":
-        return f"{core}, for {row.madds_ratio:.2f}x the FLOPs."
     return f"{core}."
 
 

@@ -112,7 +112,7 @@ def warnings(run: Run) -> list[str]:
     lines = list(run.notices)
     if run.interrupted:
         lines.append("The run was stopped early. Rows with under 6 workers have no interval.")
-    if any(target.threads > 1 and not target.on_cuda for target in run.targets):
+    if any(target.on_several_cores for target in run.targets):
         lines.append(
             "With several threads, a shared machine can hold a state for longer than this run. "
             "The intervals cover only the states that it met, so repeat it later."

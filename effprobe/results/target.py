@@ -38,6 +38,10 @@ class Target(Record):
         return self.device.startswith("cuda")
 
     @property
+    def on_several_cores(self) -> bool:
+        return self.threads > 1 and not self.on_cuda
+
+    @property
     def device_index(self) -> int:
         return int(self.device.partition(":")[2] or 0)
 

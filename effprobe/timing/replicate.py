@@ -72,11 +72,11 @@ def _load_and_time(job: Assignment, supervision: Supervision) -> Iterator[TimedH
 
 def _pace(heat: Heat, settings: Settings) -> Pace:
     """A GPU is ours alone, and steady. Cores are shared, and several are rarely all free."""
-    threads = [load.target.threads for load in heat.loads if not load.target.on_cuda]
-    if not threads:
+    targets = [load.target for load in heat.loads]
+    if all(target.on_cuda for target in targets):
         return Pace(rounds_s=0.03, refill_ms=0.5)
     return Pace(
-        rounds_s=0.12 if max(threads) == 1 else 0.3,
+        rounds_s=0.3 if any(target.on_several_cores for target in targets) else 0.12,
         refill_ms=5.0,
         retake_page_faults=settings.allocator == "pinned",
     )

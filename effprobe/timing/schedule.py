@@ -43,8 +43,7 @@ class Schedule:
         heats = ledger.surviving(ledger.heats)
         self._crew = crew_size(heats, room, usable_cpus(), psutil.virtual_memory().available)
         self._began = perf_counter()
-        targets = [load.target for heat in heats for load in heat.loads]
-        threaded = any(target.threads > 1 and not target.on_cuda for target in targets)
+        threaded = any(load.target.on_several_cores for heat in heats for load in heat.loads)
         self._spacing_s = _THREADED_SPACING_S if threaded else 0.0
         self._next_start_s = 0.0
         self._workers = 0
@@ -128,7 +127,7 @@ class Schedule:
         if unsure and not job.sitting.careful:
             self._crew = 1
             return job.sitting
-        untimed = [heat for heat in job.sitting.heats if (job.worker, heat) not in finished]
+        untimed = _untimed(job, finished)
         suspects = [entry.number for heat in untimed for entry in heat.entries]
         if lost.step in suspects:
             suspects = [lost.step]
@@ -142,8 +141,7 @@ class Schedule:
     ) -> list[Assignment]:
         jobs = []
         for job in share:
-            untimed = (heat for heat in job.sitting.heats if (job.worker, heat) not in finished)
-            heats = self._ledger.surviving(untimed)
+            heats = self._ledger.surviving(_untimed(job, finished))
             if job.sitting == doubtful:
                 jobs += [replace(job, sitting=each) for each in seat_carefully(heats)]
             elif heats:
@@ -164,3 +162,7 @@ class Schedule:
 
     def _elapsed_s(self) -> float:
         return perf_counter() - self._began
+
+
+def _untimed(job: Assignment, finished: set[tuple[int, Heat]]) -> list[Heat]:
+    return [heat for heat in job.sitting.heats if (job.worker, heat) not in finished]
