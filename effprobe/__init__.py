@@ -4,20 +4,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from effprobe.cost.custom import register_formula
     from effprobe.errors import CannotRun, EffprobeError, UsageError
-    from effprobe.report.result import Interrupted, Result, load
+    from effprobe.report.count import Count
+    from effprobe.report.loading import load
+    from effprobe.report.result import Interrupted, Result
+    from effprobe.verbs.count import count
     from effprobe.verbs.doctor import doctor
     from effprobe.verbs.guidelines import guidelines
 
 __all__ = [
     "CannotRun",
+    "Count",
     "EffprobeError",
     "Interrupted",
     "Result",
     "UsageError",
+    "count",
     "doctor",
     "guidelines",
     "load",
+    "register_formula",
 ]
 
 # Names load on first use, so that `import effprobe` and `--help` are instant.
@@ -27,7 +34,10 @@ _HOMES = {
     "UsageError": "errors",
     "Interrupted": "report.result",
     "Result": "report.result",
-    "load": "report.result",
+    "Count": "report.count",
+    "load": "report.loading",
+    "register_formula": "cost.custom",
+    "count": "verbs.count",
     "doctor": "verbs.doctor",
     "guidelines": "verbs.guidelines",
 }

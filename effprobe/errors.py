@@ -15,3 +15,17 @@ class UsageError(EffprobeError):
 
 class CannotRun(EffprobeError):
     """The request is valid, but this machine cannot carry it out."""
+
+
+def described(error: BaseException) -> str:
+    """Someone else's exception as one sentence, with its type."""
+    return f"{type(error).__name__}: {first_line(error)}"
+
+
+def first_line(error: BaseException) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or ["no message"]
+    # TorchScript puts the cause after a traceback of its own.
+    line = lines[-1] if "TorchScript" in lines[0] else lines[0]
+    if line.endswith(":") and len(lines) > 1:
+        line += " " + lines[1]
+    return line[:300].rstrip(".") + "."

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from effprobe.errors import UsageError
 
+MAX_SEED = 2**32 - 1
+
 _SECONDS = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
 
 
@@ -16,10 +18,15 @@ def choices(option: str, given: object, allowed: Sequence[str] | None = None) ->
     words = list(dict.fromkeys(str(word).strip().lower() for word in _listed(given)))
     for word in words:
         if allowed is not None and word not in allowed:
-            nearest = difflib.get_close_matches(word, allowed, n=1, cutoff=0.5)
-            hint = f" Did you mean {nearest[0]}?" if nearest else ""
+            hint = suggestion(word, allowed)
             raise UsageError(f"{option} takes {', '.join(allowed)}, not {word!r}.{hint}")
     return words
+
+
+def suggestion(word: str, known: Iterable[str], *, cutoff: float = 0.5, prefix: str = "") -> str:
+    """A sentence to follow an error's, naming the nearest known word. Empty if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
+    return f" Did you mean {prefix}{nearest[0]}?" if nearest else ""
 
 
 def whole_number(option: str, given: object, lowest: int, highest: int) -> int:

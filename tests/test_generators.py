@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from networks import groups_of, models_of, open_session, output_of, relative_error
 
 from effprobe.backends import export, onnx_runtime
-from effprobe.cost.torch_counter import count
+from effprobe.cost.pytorch.counter import cost_of as count
 from effprobe.guidelines.catalog import GUIDELINES
 from effprobe.guidelines.groups import FILLING_BATCH, MAX_DEPTH, Scope, lay_out
 from effprobe.results.records import Measurement

@@ -3,12 +3,12 @@
 import signal
 import sys
 import traceback
-from importlib.metadata import version as installed_version
 from typing import Annotated
 
 import typer
 
 from effprobe.cli.console import say
+from effprobe.cli.count import count
 from effprobe.cli.doctor import doctor
 from effprobe.cli.guidelines import guidelines
 from effprobe.errors import CannotRun, EffprobeError
@@ -20,11 +20,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(guidelines)
+app.command()(count)
 app.command()(doctor)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version as installed_version
+
         print(f"effprobe {installed_version('effprobe')}")
         raise typer.Exit
 

@@ -4,10 +4,10 @@ import shutil
 
 from rich.console import Console
 
+from effprobe.report.text import WIDTH
+
 
 def summary_console() -> Console:
-    from effprobe.report.terminal import WIDTH
-
     return Console(width=min(shutil.get_terminal_size((WIDTH, 0)).columns, WIDTH))
 
 

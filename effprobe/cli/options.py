@@ -10,9 +10,27 @@ def option(*names: str, help: str, panel: str, metavar: str | None = None) -> An
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
 
 
+MODEL_FORMS = (
+    "A built-in name, torchvision:NAME, timm:NAME, hf:NAME, file.py:factory, module:factory, "
+    "or an ONNX, .pt2 or TorchScript file."
+)
+
+MODEL = "Model"
 _TARGETS = "Targets (repeat an option to time several)"
 _TIMING = "Timing"
 _OUTPUT = "Output"
+
+Input = Annotated[
+    list[str] | None,
+    option(
+        help="1x3x224x224, NAME=1x128:int64 or FILE.npz; repeats.", metavar="SHAPE", panel=MODEL
+    ),
+]
+Classes = Annotated[int | None, option(help="Outputs of a classifier.", metavar="N", panel=MODEL)]
+Weights = Annotated[
+    Path | None, option(help="A state dict or safetensors file.", metavar="FILE", panel=MODEL)
+]
+Trust = Annotated[bool, option("--trust", help="Load files that can run code.", panel=MODEL)]
 
 Device = Annotated[
     list[str] | None, option(help="cpu (default), cuda or cuda:N.", metavar="NAME", panel=_TARGETS)
@@ -58,7 +76,7 @@ MaxTime = Annotated[
 ]
 
 Out = Annotated[
-    Path | None, option(help="Save reports, plots and raw times.", metavar="DIR", panel=_OUTPUT)
+    Path | None, option(help="Save the result and its reports.", metavar="DIR", panel=_OUTPUT)
 ]
 Overwrite = Annotated[
     bool, option("--overwrite", help="Replace an earlier result in DIR.", panel=_OUTPUT)

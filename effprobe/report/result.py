@@ -1,42 +1,42 @@
 """A run as the Python API hands it out."""
 
-import html
-from os import PathLike
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-
-from effprobe.errors import CannotRun
-from effprobe.report import folder, tables, terminal
+from effprobe.report import folder, tables, terminal, text
 from effprobe.results.records import Run
-from effprobe.results.storage import read_run
+from effprobe.results.storage import RESULT_FILE
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_SUMMARY = "summary.csv"
 
-class Result(Run):
+
+class Result(Run, folder.Savable):
     """The contents of `result.json`, and ways to look at them."""
 
     def frame(self) -> "pd.DataFrame":
         """One row for each variant and target, as in `summary.csv`."""
         return tables.summary_frame(self)
 
-    def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the raw times, the table, the plots and the reports into a folder."""
-        path = Path(out).expanduser()
-        folder.check(path, [each.name for each in self.experiments], overwrite=overwrite)
-        try:
-            folder.write(self, path)
-        except OSError as error:
-            raise CannotRun(f"Cannot write to {path}: {error.strerror}.") from None
+    def _file_names(self) -> list[str]:
+        return file_names(each.name for each in self.experiments)
+
+    def _files(self) -> Iterator[tuple[str, bytes]]:
+        yield RESULT_FILE, self.model_dump_json().encode()
+        yield _SUMMARY, text.as_csv(self.frame())
+        from effprobe.report import figures, pages
+
+        plots = figures.plots(self)
+        for name, plot in plots.items():
+            yield from zip(folder.plot_files([name]), (plot.png, plot.svg), strict=True)
+        for name in folder.PAGES:
+            yield name, pages.render_run(name, self, plots).encode()
 
     def __str__(self) -> str:
-        console = Console(width=terminal.WIDTH, color_system=None, force_jupyter=False)
-        with console.capture() as captured:
-            terminal.show_run(self, console)
-        return captured.get()
+        return text.captured(lambda console: terminal.show_run(self, console))
 
     def __repr__(self) -> str:
         return f"<effprobe.Result of `{self.command}`, {len(self.rows)} rows>"
@@ -44,9 +44,11 @@ class Result(Run):
     def _repr_html_(self) -> str:
         from effprobe.report import figures, pages
 
-        # A frame keeps the report's styles out of the notebook.
-        page = html.escape(pages.render("report.html", self, figures.plots(self)))
-        return f'<iframe srcdoc="{page}" style="width:100%;height:42rem;border:0"></iframe>'
+        return pages.framed(pages.render_run("report.html", self, figures.plots(self)))
+
+
+def file_names(experiments: Iterable[str]) -> list[str]:
+    return folder.file_names([_SUMMARY], experiments)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -56,8 +58,3 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(f"What was finished is saved in {folder}")
         self.result = result
         self.folder = folder
-
-
-def load(path: str | PathLike[str]) -> Result:
-    """Open a saved `result.json`, or the folder that holds it."""
-    return read_run(Path(path).expanduser(), Result)

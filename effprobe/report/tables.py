@@ -1,8 +1,8 @@
 """A run as tables: numbers for programs, and the same as text for people."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from effprobe.report.text import TextTable, digits, scaled
 from effprobe.results.records import Experiment, Machine, Row, Run
 from effprobe.results.target import Target, shared_words
 
@@ -10,13 +10,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _WHOLE_NUMBERS = ["params", "madds", "memory_bytes"]
-
-
-@dataclass(frozen=True)
-class TextTable:
-    title: str
-    columns: list[str]
-    rows: list[list[str]]
 
 
 def summary_frame(run: Run) -> "pd.DataFrame":
@@ -85,9 +78,9 @@ def _text_row(row: Row, experiment: Experiment) -> dict[str, str]:
     off = round((row.madds_ratio or 1) - 1, 3)
     return {
         "Variant": display_name(row),
-        "Params": _scaled(cost.params) if cost else "",
-        "FLOPs": _scaled(cost.madds) + (f" ({off:+.1%})" if off else "") if cost else "",
-        "MAC": f"{_digits(cost.memory_bytes / 1e6)} MB" if cost else "",
+        "Params": scaled(cost.params) if cost else "",
+        "FLOPs": scaled(cost.madds) + (f" ({off:+.1%})" if off else "") if cost else "",
+        "MAC": f"{digits(cost.memory_bytes / 1e6)} MB" if cost else "",
         "MAC ratio": _times(row.memory_ratio),
         "Latency": milliseconds(row.latency_ms),
         "Ratio (95%)": str(row.ratio or ""),
@@ -151,7 +144,7 @@ def run_facts(run: Run) -> dict[str, str]:
 
 
 def milliseconds(value: float | None) -> str:
-    return "" if value is None else f"{_digits(value)} ms"
+    return "" if value is None else f"{digits(value)} ms"
 
 
 def _note(row: Row) -> str:
@@ -166,15 +159,3 @@ def _note(row: Row) -> str:
 
 def _times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
-
-
-def _scaled(count: int) -> str:
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "K")):
-        if count >= size:
-            return _digits(count / size) + suffix
-    return str(count)
-
-
-def _digits(value: float) -> str:
-    """Three significant digits, and never an exponent."""
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"

@@ -9,8 +9,6 @@ from effprobe.report import tables
 from effprobe.results.checkup import Checkup, TargetCheck
 from effprobe.results.records import Finding, Run
 
-WIDTH = 100
-
 _STYLES: dict[Finding, str] = {
     "holds": "bold cyan",
     "no effect": "bold",

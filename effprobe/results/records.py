@@ -6,9 +6,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from effprobe.results.storage import FORMAT_VERSION
 from effprobe.results.target import Record, Target
-
-FORMAT_VERSION = 1
 
 # When the CPU spends this much of a call queueing work, it sets the pace and the GPU waits.
 _LAUNCH_BOUND_SHARE = 0.8

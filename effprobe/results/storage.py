@@ -1,37 +1,37 @@
-"""Reading a saved run, and writing files so that a reader never sees half of one."""
+"""Reading a saved result, and writing files so that a reader never sees half of one."""
 
 import json
 import os
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import ValidationError
+from typing import Any, TypeVar
 
 from effprobe.errors import UsageError
-from effprobe.results.records import FORMAT_VERSION, Run
 
+FORMAT_VERSION = 1
 RESULT_FILE = "result.json"
 
-AnyRun = TypeVar("AnyRun", bound=Run)
+Saved = TypeVar("Saved")
 
 
-def read_run(path: Path, kind: type[AnyRun]) -> AnyRun:
-    """Load a result file, or the one in a folder."""
-    if path.is_dir():
-        path = path / RESULT_FILE
+def read_document(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged or is not JSON: {error}.") from None
-    version = document.get("format_version") if isinstance(document, dict) else None
-    if not isinstance(version, int):
+    if not isinstance(document, dict) or not isinstance(document.get("format_version"), int):
         raise UsageError(f"{path} is not an effprobe result.")
-    if version > FORMAT_VERSION:
+    if document["format_version"] > FORMAT_VERSION:
         raise UsageError(f"{path} was written by a newer effprobe. Upgrade to open it.")
+    return document
+
+
+def validated(document: dict[str, Any], kind: type[Saved], path: Path) -> Saved:
+    from pydantic import TypeAdapter, ValidationError
+
     try:
-        return kind.model_validate(document)
+        return TypeAdapter(kind).validate_python(document)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))

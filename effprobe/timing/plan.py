@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self, cast, get_args
 
 from effprobe.models.base import Model
-from effprobe.options import choices, seconds, whole_number
+from effprobe.options import MAX_SEED, choices, seconds, whole_number
 from effprobe.results.target import Mode, Target
 from effprobe.timing.system import Allocator
 
@@ -38,7 +38,7 @@ class Settings:
     def parse(cls, *, seed: object, allocator: object, timeout: object, max_time: object) -> Self:
         (known,) = choices("--allocator", str(allocator), get_args(Allocator))
         return cls(
-            seed=whole_number("--seed", seed, 0, 2**32 - 1),
+            seed=whole_number("--seed", seed, 0, MAX_SEED),
             allocator=cast(Allocator, known),
             timeout_s=cls.timeout_s if timeout is None else seconds("--timeout", timeout),
             max_time_s=None if max_time is None else seconds("--max-time", max_time),

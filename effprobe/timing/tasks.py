@@ -45,10 +45,10 @@ def check_target(target: Target, supervision: Supervision) -> Iterator[int | Can
 def prepare(job: Preparation, supervision: Supervision) -> Iterator[Cost]:
     """Yields the cost. The steps are positions in `job.loads`."""
     from effprobe.backends.tensors import blank_input, module_for
-    from effprobe.cost.torch_counter import count
+    from effprobe.cost.pytorch.counter import cost_of
 
     model, target = job.loads[0].model, job.loads[0].target.model_copy(update={"threads": 1})
-    cost = count(module_for(model, target, job.seed), blank_input(model, target, "meta"))
+    cost = cost_of(module_for(model, target, job.seed), blank_input(model, target, "meta"))
     yield cost
     # Trying anyway would invite the system to kill processes, not always ours.
     if cost.largest_operator_bytes > job.free_bytes:

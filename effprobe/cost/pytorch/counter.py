@@ -1,0 +1,145 @@
+"""Counts a PyTorch module: by following shapes where that is enough, and by a real run if not."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from effprobe.cost.pytorch.inventory import Inventory, follow_exported_graphs
+from effprobe.cost.pytorch.runners import RealRunner, ShapeRunner
+from effprobe.cost.pytorch.state import borrowed, scratch_copy
+from effprobe.cost.pytorch.tracer import Tracer
+from effprobe.cost.tally import Tally
+from effprobe.errors import EffprobeError, UsageError, described
+from effprobe.models.inputs import Input
+from effprobe.models.memory import require_memory
+from effprobe.models.network import Arguments, Network
+from effprobe.results.counts import Totals
+
+if TYPE_CHECKING:
+    from effprobe.results.records import Cost
+
+
+class NeedsWeights(UsageError):
+    """Only a real run would tell, and the model is on the meta device."""
+
+
+def count(network: Network, inputs: list[Input], seed: int) -> Tally:
+    inventory = Inventory(network.module)
+    if any(nn.parameter.is_lazy(each) for each, _ in inventory.parameters.values()):
+        return count(_with_weights_made(network, inputs, seed), inputs, seed)
+    shapes = _tracer(
+        inventory, ShapeRunner(), blanks := network.arguments(inputs, seed, blank=True)
+    )
+    try:
+        return _trace(network.module, inventory, shapes, blanks)
+    except EffprobeError:
+        raise
+    except Exception as error:
+        if any(each.is_meta for each, _ in inventory.parameters.values()):
+            raise NeedsWeights(
+                f"{_failure(inputs, error)} If the input is right, the count needs real values: "
+                "give the model real weights instead of those on the meta device."
+            ) from error
+    so_far = max((each.live_bytes for each in shapes.tally.operators()), default=0)
+    require_memory(2 * so_far, "Shapes alone do not settle this count, and a real run")
+    return count_real_run(network, inputs, seed)
+
+
+def cost_of(module: nn.Module, *tensors: Tensor) -> "Cost":
+    """The totals that go into a timing's record."""
+    from effprobe.results.records import Cost
+
+    network, settled = Network(module).fed(tensors, None)
+    tally = count(network, settled.inputs, seed=0)
+    operators = tally.operators()
+    totals = Totals.of(operators)
+    return Cost(
+        params=totals.params,
+        madds=totals.madds,
+        memory_bytes=totals.memory_bytes,
+        weight_bytes=sum(parameter.nbytes for parameter in module.parameters()),
+        largest_operator_bytes=max(
+            (x.activation_bytes + x.weight_bytes for x in operators), default=0
+        ),
+        operators=totals.calls,
+        uncounted=sorted(tally.uncounted),
+    )
+
+
+def count_real_run(network: Network, inputs: list[Input], seed: int) -> Tally:
+    inventory = Inventory(network.module)
+    arguments = network.arguments(inputs, seed, blank=False)
+    tracer = _tracer(inventory, RealRunner(), arguments)
+    try:
+        return _trace(network.module, inventory, tracer, arguments, _ExitWatcher(tracer))
+    except EffprobeError:
+        raise
+    except Exception as error:
+        raise UsageError(f"{_failure(inputs, error)} Check --input.") from error
+
+
+def _tracer(inventory: Inventory, runner: RealRunner, arguments: Arguments) -> Tracer:
+    return Tracer(inventory, runner, _tensors(arguments))
+
+
+def _trace(
+    module: nn.Module,
+    inventory: Inventory,
+    tracer: Tracer,
+    arguments: Arguments,
+    watcher: Any = None,
+) -> Tally:
+    args, kwargs = arguments
+    with borrowed(inventory), torch.inference_mode(), tracer.runner:
+        follow_exported_graphs(inventory)
+        with watcher or nullcontext(), tracer:
+            result = module(*args, **kwargs)
+        return tracer.finish(_tensors(result))
+
+
+def _tensors(tree: object) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def _with_weights_made(network: Network, inputs: list[Input], seed: int) -> Network:
+    """Lazy layers become others in their first call, so a copy has that call."""
+    twin = Network(scratch_copy(network.module).eval(), network.call)
+    args, kwargs = twin.arguments(inputs, seed, blank=False)
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            twin.module(*args, **kwargs)
+    except Exception as error:
+        raise UsageError(f"{_failure(inputs, error)} Check --input.") from error
+    for module in twin.module.modules():
+        for name, unused in list(module.named_parameters(recurse=False)):
+            if nn.parameter.is_lazy(unused):
+                setattr(module, name, None)
+    return twin
+
+
+def _failure(inputs: list[Input], error: Exception) -> str:
+    given = ", ".join(map(str, inputs)) or "its arguments"
+    return f"The model fails on {given} with {described(error)}"
+
+
+class _ExitWatcher(TorchFunctionMode):
+    """Notices values leaving torch, for code whose arithmetic no operator shows."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tally = tracer.tally
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in ("numpy", "__array__", "__dlpack__"):
+            self._tally.uncounted.add("Tensor.numpy")
+        elif name == "tolist":
+            self._tally.depends_on_values = True
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,97 @@
+"""A model's modules and parameters, and which module is running."""
+
+import sys
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._C import _storage_id
+
+_CALL = nn.Module._call_impl.__code__
+# Enough for any real sharing, and an end to modules that hold their own parent.
+_MOST_NAMES = 256
+
+
+class Inventory:
+    def __init__(self, root: nn.Module) -> None:
+        self.modules: list[nn.Module] = []
+        self.parameters: dict[int, tuple[Tensor, str]] = {}
+        """By identity, each with the name of its first owner."""
+        self.buffers: list[Tensor] = []
+        self.graph_scope = ""
+        """Inside an exported graph: the module that the running node came from."""
+        self._names: dict[int, list[str]] = {}
+        pending = [("", root)]
+        while pending:
+            name, module = pending.pop()
+            names = self._names.setdefault(id(module), [])
+            names.append(name)
+            if len(names) == 1:
+                self._list(name, module)
+            if module._modules and len(names) < _MOST_NAMES:
+                prefix = name and f"{name}."
+                children = module._modules.items()
+                pending += reversed([(prefix + key, x) for key, x in children if x is not None])
+        self.scripted = any(isinstance(each, torch.jit.ScriptModule) for each in self.modules)
+
+    def _list(self, name: str, module: nn.Module) -> None:
+        self.modules.append(module)
+        for _, parameter in module._parameters.items():
+            if parameter is not None and id(parameter) not in self.parameters:
+                self.parameters[id(parameter)] = (parameter, name)
+        self.buffers += [each for _, each in module._buffers.items() if each is not None]
+
+    def parameters_by_storage(self) -> dict[int, tuple[int, str]]:
+        """How many parameters each storage holds, and their owner. Views lead to the same entry."""
+        found: dict[int, tuple[int, str]] = {}
+        for parameter, owner in self.parameters.values():
+            key = storage_of(parameter)
+            found[key] = (parameter.numel() + (found[key][0] if key in found else 0), owner)
+        return found
+
+    def running(self, frame: FrameType | None = None) -> str:
+        """Read off the call stack: hooks would be slower, and would change the model."""
+        frame = frame or sys._getframe(2)
+        while frame:
+            if frame.f_code is _CALL and (names := self._names.get(id(frame.f_locals["self"]))):
+                if len(names) > 1 and frame.f_back:  # shared: named after the parent that calls it
+                    parent = self.running(frame.f_back) + "."
+                    return next((name for name in names if name.startswith(parent)), names[0])
+                if self.graph_scope:
+                    return f"{names[0]}.{self.graph_scope}".lstrip(".")
+                return names[0]
+            frame = frame.f_back
+        return ""
+
+
+def storage_of(tensor: Tensor) -> int:
+    try:
+        return _storage_id(tensor)
+    except RuntimeError:  # sparse, and other tensors that are not one block of memory
+        return id(tensor)
+
+
+def follow_exported_graphs(inventory: Inventory) -> None:
+    """An exported graph calls no submodules, but each node says which one it came from."""
+    for module in inventory.modules:
+        if isinstance(module, torch.fx.GraphModule) and "range_constraints" in vars(module):
+            vars(module)["forward"] = _GraphWalker(module, inventory)
+
+
+class _GraphWalker(torch.fx.Interpreter):
+    def __init__(self, module: torch.fx.GraphModule, inventory: Inventory) -> None:
+        super().__init__(module)
+        self.extra_traceback = False
+        self._inventory = inventory
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self.run(*args, *kwargs.values())
+        finally:
+            self._inventory.graph_scope = ""
+
+    def run_node(self, n: torch.fx.Node) -> Any:
+        stack = list(n.meta.get("nn_module_stack", {}).values())
+        self._inventory.graph_scope = stack[-1][0] if stack else ""
+        return super().run_node(n)

@@ -1,0 +1,113 @@
+"""What the tracer needs to know of a torch operator, worked out once for each."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tag, Tensor
+
+from effprobe.cost.pytorch import kinds
+from effprobe.cost.pytorch.products import PRODUCTS, Product
+from effprobe.results.counts import Kind
+
+COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
+# They carry the pointwise tag, but do not lay out their result as the others do.
+_IRREGULAR = {"clone", "equal", "masked_fill", "frexp", "rrelu", "isfinite", "isinf", "ldexp"}
+# Where the running statistics are, and the flag that makes them change. Schemas do not say so.
+_STATISTICS = {"batch_norm", "native_batch_norm", "cudnn_batch_norm", "instance_norm"}
+
+
+class Role(enum.Enum):
+    FREE = "costs nothing, and needs no values"
+    CONSTANT = "brings in a tensor that was made outside the dispatcher"
+    PARTS = "is counted as the operators that it calls"
+    WHOLE = "is counted as one operator"
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    func: Any
+    name: str
+    """Without `aten::` and the underscore of an in-place variant."""
+    full_name: str
+    role: Role
+    kind: Kind | None
+    """None if it may hold products."""
+    product: Product | None
+    composite: bool
+    broadcasts: bool
+    reads_values: bool
+    """Its result is a Python value, or has a shape that follows from values."""
+    takes_objects: bool
+    writes: tuple[tuple[int, str], ...]
+    """The position and name of each argument that it changes."""
+
+    def written(self, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
+        if self.name in _STATISTICS:
+            return tensors_in(args[3:5]) if args[5] else []
+        return tensors_in([args[i] if i < len(args) else kwargs.get(x) for i, x in self.writes])
+
+
+KNOWN: dict[int, Op] = {}
+"""By the identity of the overload, which is quicker to look up than its hash."""
+
+
+def describe(func: Any) -> Op:
+    if isinstance(func, torch._ops.HigherOrderOperator):
+        name = f"higher_order::{func.name()}"
+        op = Op(
+            func, name, name, Role.WHOLE, None, PRODUCTS.get(name), False, False, True, False, ()
+        )
+    else:
+        op = _describe_overload(func)
+    KNOWN[id(func)] = op
+    return op
+
+
+def tensors_in(values: Any) -> list[Tensor]:
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple) and value and type(value[0]) is not int:
+            found += tensors_in(value)
+    return found
+
+
+def _describe_overload(func: Any) -> Op:
+    schema, tags = func._schema, func.tags
+    name = schema.name.removeprefix("aten::")
+    if not name.endswith("__"):
+        name = name.removesuffix("_")
+    pointwise = (Tag.pointwise in tags or name in kinds.BROADCASTING) and name not in _IRREGULAR
+    kind = "element-wise" if pointwise else kinds.KINDS.get(name)
+    if kind is None and (Tag.pointwise in tags or Tag.view_copy in tags):
+        kind = "element-wise" if Tag.pointwise in tags else "data movement"
+    composite = torch._C._dispatch_has_kernel(func.name()) and (
+        func.has_kernel_for_dispatch_key(COMPOSITE)
+    )
+    if name == "lift_fresh":
+        role = Role.CONSTANT
+    elif name in PRODUCTS or (kind and not (composite and name == "repeat_interleave")):
+        role = Role.WHOLE
+    elif func.is_view or Tag.inplace_view in tags or name in kinds.FREE or "prim::" in name:
+        role = Role.FREE
+    else:
+        role = Role.PARTS if composite else Role.WHOLE
+    arguments = list(enumerate(schema.arguments))
+    writes = [(i, x.name) for i, x in arguments if x.alias_info and x.alias_info.is_write]
+    return Op(
+        func=func,
+        name=name,
+        full_name=schema.name,
+        role=role,
+        kind=kind,
+        product=PRODUCTS.get(name),
+        composite=composite,
+        broadcasts=pointwise and schema.name.startswith("aten::"),
+        reads_values=Tag.data_dependent_output in tags or Tag.dynamic_output_shape in tags,
+        takes_objects="quantized" in name,
+        writes=((3, ""),) if name in _STATISTICS else tuple(writes),
+    )

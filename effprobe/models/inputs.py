@@ -1,0 +1,175 @@
+"""A model's inputs: how users write them, and valid values for them."""
+
+import math
+import os
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from effprobe.errors import UsageError
+from effprobe.models.base import input_pattern
+from effprobe.models.memory import require_memory
+from effprobe.options import choices
+
+BATCH = "batch"
+
+_DTYPES = [
+    *("float32", "float16", "bfloat16", "float64"),
+    *("int64", "int32", "int16", "int8", "uint8", "bool"),
+]
+_ALIASES = {
+    "float": "float32",
+    "fp32": "float32",
+    "half": "float16",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "double": "float64",
+    "fp64": "float64",
+    "long": "int64",
+    "int": "int64",
+}
+
+
+@dataclass(frozen=True)
+class Input:
+    """One tensor. Until the inputs are settled, a size may be a name and any field unknown."""
+
+    name: str | None = None
+    shape: tuple[Any, ...] | None = None
+    dtype: str | None = None
+    values: Any = field(default=None, compare=False)
+    """The user's own array or tensor."""
+    fixed: bool = False
+    """The model takes no other shape."""
+    vocabulary: int = 2
+    """Generated ids stay below it."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        assert self.shape is not None
+        return self.shape
+
+    @property
+    def integral(self) -> bool:
+        return (self.dtype or "").startswith(("int", "uint", "bool"))
+
+    @property
+    def nbytes(self) -> int:
+        bits = re.search(r"[0-9]+", self.dtype or "float32")
+        return math.prod(self.sizes) * (int(bits[0]) if bits else 8) // 8
+
+    @property
+    def spelling(self) -> str:
+        """As `--input` takes it, without the type."""
+        sizes = "SHAPE" if self.shape is None else "x".join(map(str, self.shape)) or "scalar"
+        return f"{self.name}={sizes}" if self.name else sizes
+
+    def __str__(self) -> str:
+        return f"{self.spelling}:{self.dtype}"
+
+
+def is_description(inputs: object) -> bool:
+    """Whether it tells of inputs by text, files or shapes, rather than being the arguments."""
+    if isinstance(inputs, Mapping):
+        return bool(inputs) and all(map(is_description, inputs.values()))
+    if isinstance(inputs, list | tuple):
+        return bool(inputs) and (_is_shape(inputs) or all(map(is_description, inputs)))
+    return isinstance(inputs, str | os.PathLike)
+
+
+def given_inputs(inputs: object, name: str | None = None) -> list[Input]:
+    """Text, shapes or arrays: one, a sequence of them, or a mapping from names."""
+    if inputs is None:
+        return []
+    if isinstance(inputs, Mapping):
+        return [each for key, value in inputs.items() for each in given_inputs(value, key)]
+    if isinstance(inputs, str | os.PathLike):
+        return parse_input(f"{name}={inputs}" if name else str(inputs))
+    if isinstance(inputs, list | tuple):
+        if _is_shape(inputs):
+            return given_inputs("x".join(map(str, inputs)), name)
+        return [each for value in inputs for each in given_inputs(value, name)]
+    if not hasattr(inputs, "shape"):
+        raise UsageError(f"An input is an array, a shape or text, not {type(inputs).__name__}.")
+    return [holding(inputs, name)]
+
+
+def _is_shape(sizes: Sequence[object]) -> bool:
+    return bool(sizes) and all(isinstance(x, int | np.integer) for x in sizes)
+
+
+def parse_input(text: str) -> list[Input]:
+    """`[NAME=]1x128[:int64]`, `[NAME=]FILE.npy` or `FILE.npz`."""
+    text = text.strip()
+    if text.lower().endswith(".npz"):
+        return _read(Path(text).expanduser(), None)
+    name, _, rest = (part.strip() for part in text.rpartition("="))
+    if text.lower().endswith(".npy"):
+        whole = Path(text).expanduser()
+        return _read(whole, None) if whole.exists() else _read(Path(rest).expanduser(), name)
+    sizes, _, dtype = rest.lower().partition(":")
+    sizes = sizes.strip("()[], ")
+    words = [] if sizes == "scalar" else re.split(r"\s*[x\N{MULTIPLICATION SIGN},*]\s*|\s+", sizes)
+    if not all(re.fullmatch(r"[0-9]{1,18}", word) for word in words):
+        raise UsageError(
+            f"--input takes 1x3x224x224, NAME=1x128:int64 or an .npz file, not {text!r}."
+        )
+    dtype = dtype.strip().removeprefix("torch.")
+    known = choices("A type in --input", _ALIASES.get(dtype, dtype), _DTYPES)[0] if dtype else None
+    return [Input(name or None, tuple(map(int, words)), known)]
+
+
+def holding(values: Any, name: str | None = None) -> Input:
+    """The input that an array or a tensor is."""
+    return Input(name, tuple(values.shape), str(values.dtype).removeprefix("torch."), values)
+
+
+def generated(spec: Input, seed: int, length: int) -> NDArray[Any]:
+    """Values that a model accepts. An integer input's name says what it holds.
+
+    `length` is that of the sequence in the first input. Floats come as float32.
+    """
+    if not spec.integral:
+        return np.resize(input_pattern(seed), spec.sizes)
+    name = (spec.name or "").lower()
+    values: Any
+    if spec.dtype == "bool" or "mask" in name:
+        values = "padding_mask" not in name  # torch's padding masks mark what to ignore
+    elif "type" in name or "segment" in name:
+        values = 0
+    elif "position" in name and spec.sizes:
+        values = np.arange(spec.sizes[-1])
+    elif "len" in name:
+        values = length
+    else:
+        values = np.random.default_rng(seed).integers(spec.vocabulary, size=spec.sizes[-1:] or None)
+    return np.broadcast_to(values, spec.sizes).astype(spec.dtype, order="C")
+
+
+def sequence_length(inputs: list[Input]) -> int:
+    """The first input's second size, as in batch x tokens."""
+    return inputs[0].sizes[1] if inputs and len(inputs[0].sizes) > 1 else 1
+
+
+def _read(path: Path, name: str | None) -> list[Input]:
+    try:
+        loaded = np.load(path, mmap_mode="r")
+        if isinstance(loaded, np.ndarray):
+            return [holding(loaded, name or None)]
+        with loaded:
+            require_memory(sum(each.file_size for each in loaded.zip.infolist()), path.name)
+            # numpy.savez calls the arrays that it is given by position arr_0, arr_1 ...
+            names = {key: None if re.fullmatch(r"arr_[0-9]+", key) else key for key in loaded}
+            return [holding(loaded[key], name) for key, name in names.items()]
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (ValueError, EOFError, AttributeError, MemoryError, zipfile.BadZipFile):
+        raise UsageError(
+            f"{path} is damaged, or holds more than arrays of numbers. Write it with numpy.savez."
+        ) from None

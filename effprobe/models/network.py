@@ -1,0 +1,155 @@
+"""A PyTorch module together with the way to call it."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+
+from effprobe.errors import UsageError
+from effprobe.models.inputs import (
+    BATCH,
+    Input,
+    generated,
+    given_inputs,
+    holding,
+    is_description,
+    sequence_length,
+)
+from effprobe.models.settling import Settled, settle
+from effprobe.options import suggestion
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Network:
+    module: nn.Module
+    call: Arguments | None = None
+    """The arguments that the model states, with an `Input` for each tensor in them."""
+    remark: str | None = None
+    """What was chosen in building it, where the name alone does not say."""
+
+    def fed(self, inputs: object, batch: int | None) -> tuple["Network", Settled]:
+        """`inputs` describe the tensors, or are the very arguments to call the module with."""
+        if inputs is None or is_description(inputs):
+            network, given = self, given_inputs(inputs)
+        else:
+            network, given = called_with(self.module, inputs), []
+        settled = network._settle(given, batch)
+        return network, Settled(settled.inputs, [*filter(None, [self.remark]), *settled.assumed])
+
+    def _settle(self, given: Sequence[Input], batch: int | None) -> Settled:
+        if self.call is None and not given:
+            raise UsageError(
+                "The model does not state its input. Add --input, as in --input 1x3x224x224 or "
+                "--input NAME=1x128:int64; in Python, pass the inputs after the model."
+            )
+        stated = [leaf for leaf in tree_flatten(self.call)[0] if isinstance(leaf, Input)]
+        if not any(each.fixed for each in stated):
+            self._check_names({each.name for each in given} - {each.name for each in stated})
+        weight = next((p for p in self.module.parameters() if p.is_floating_point()), None)
+        float_type = "float32" if weight is None else str(weight.dtype).removeprefix("torch.")
+        return settle(stated, given, batch, float_type)
+
+    def arguments(self, inputs: list[Input], seed: int, *, blank: bool) -> Arguments:
+        """With `blank`, floating-point tensors have a shape and no values."""
+        length = sequence_length(inputs)
+        made = iter([(x.name, self._tensor(x, seed, length, blank=blank)) for x in inputs])
+        leaves, layout = tree_flatten(self.call or ((), {}))
+        filled = [next(made)[1] if isinstance(leaf, Input) else leaf for leaf in leaves]
+        args, kwargs = tree_unflatten(filled, layout)
+        for name, tensor in made:
+            if name:
+                kwargs[name] = tensor
+            else:
+                args += (tensor,)
+        return args, kwargs
+
+    def _tensor(self, spec: Input, seed: int, length: int, *, blank: bool) -> Tensor:
+        dtype = getattr(torch, spec.dtype or "", None)
+        if not isinstance(dtype, torch.dtype):
+            raise UsageError(f"PyTorch has no type {spec.dtype}. Give the input as numbers.")
+        values = spec.values
+        own = isinstance(values, Tensor) and values.shape == spec.shape
+        if blank and dtype.is_floating_point:
+            if own:
+                return torch.empty_strided(spec.sizes, values.stride(), dtype=dtype, device="meta")
+            return torch.empty(spec.sizes, dtype=dtype, device="meta")
+        if own and not values.is_meta:
+            return values  # type: ignore[no-any-return]
+        if values is None or getattr(values, "is_meta", False):
+            values = generated(spec, seed, length)
+        tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+        if tensor.shape != spec.shape:  # another batch: repeat the examples
+            tensor = tensor[torch.arange(spec.sizes[0]) % len(tensor)]
+        weight = None if blank else next(self.module.parameters(), None)
+        return tensor.to("cpu" if weight is None or weight.is_meta else weight.device, dtype)
+
+    def _check_names(self, names: set[str | None]) -> None:
+        for name in sorted(filter(None, names)):
+            known = parameters_of(self.module)
+            anything = any(each.kind is each.VAR_KEYWORD for each in known.values())
+            if known and name not in known and not anything:
+                raise UsageError(
+                    f"The model has no input called {name}. "
+                    f"It takes {', '.join(known)}.{suggestion(name, known)}"
+                )
+
+
+def parameters_of(module: nn.Module) -> Mapping[str, inspect.Parameter]:
+    """Those of `forward`. TorchScript shows none."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return {}
+    return inspect.signature(module.forward).parameters
+
+
+def positional_names(module: nn.Module) -> list[str]:
+    parameters = parameters_of(module).values()
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def taking(module: nn.Module, *shapes: Sequence[int]) -> Network:
+    """A model whose positional inputs usually have these shapes, after the batch."""
+    names = iter(positional_names(module))
+    return Network(module, (tuple(Input(next(names, None), (BATCH, *s)) for s in shapes), {}))
+
+
+def called_with(module: nn.Module, example: object) -> Network:
+    """A tensor, a tuple of arguments, a dict of keywords, or a pair of such a tuple and dict."""
+    args, kwargs = _as_arguments(module, example)
+    names = iter(positional_names(module))
+    stated = tuple(_stated(value, next(names, None)) for value in args)
+    return Network(module, (stated, {name: _stated(v, name) for name, v in kwargs.items()}))
+
+
+def _as_arguments(module: nn.Module, example: object) -> Arguments:
+    match example:
+        case Mapping():
+            return (), dict(example)
+        case (tuple(args), Mapping() as kwargs):
+            return args, dict(kwargs)
+        case list() if _takes_a_list(module, len(example)):
+            return (example,), {}
+        case list() | tuple() if not hasattr(example, "_fields"):
+            return tuple(example), {}
+    return (example,), {}
+
+
+def _takes_a_list(module: nn.Module, length: int) -> bool:
+    parameters = list(parameters_of(module).values())
+    if not parameters or any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        return False
+    first = parameters[0]
+    listed = "list" in str(first.annotation).lower() or first.name == "images"
+    return listed or length > len(parameters)
+
+
+def _stated(value: object, name: str | None) -> object:
+    if isinstance(value, Tensor | np.ndarray):
+        return holding(value, name)
+    return tree_map_only((Tensor, np.ndarray), holding, value)

@@ -1,0 +1,161 @@
+"""Turns a MODEL, in any of its forms, into something that can be built or read."""
+
+import functools
+import os
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from effprobe.errors import EffprobeError, UsageError, described
+from effprobe.models.builtin import catalog
+from effprobe.models.files import FileKind, kind_of
+from effprobe.options import suggestion, whole_number
+
+if TYPE_CHECKING:
+    from effprobe.models.network import Network
+
+_MOST_CLASSES = 10_000_000
+_FACTORY = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)(?:\(\))?")
+_FILE_SUFFIX = re.compile(r"\.(onnx|pt2?|pth|ts|jit|bin|ckpt|pkl|safetensors)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class OnnxModel:
+    name: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class TorchModel:
+    name: str
+    """Fit to be shared: it holds no folder."""
+    make: Callable[[], "Network"]
+    weights: Path | None = None
+    trust: bool = False
+    can_be_blank: bool = False
+    """It can be built on the meta device, with no memory or time spent on weights."""
+    live: bool = False
+    """It is the caller's own module."""
+
+    def build(self, seed: int, *, blank: bool = False) -> "Network":
+        if self.live:
+            return self.make()
+        import torch
+
+        from effprobe.models.weights import load_weights
+
+        # What libraries say about their own deprecations is nothing that the user can act on.
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+            torch.default_generator.manual_seed(seed)
+            if blank and self.can_be_blank and not self.weights:
+                try:
+                    with torch.device("meta"):
+                        return self.make()
+                except (RuntimeError, NotImplementedError, TypeError):
+                    pass  # its constructor reads the values of tensors
+            try:
+                network = self.make()
+            except EffprobeError:
+                raise
+            except Exception as error:
+                raise UsageError(f"Cannot build {self.name}: {described(error)}") from error
+            if self.weights:
+                load_weights(network.module, self.weights, trust=self.trust)
+        return network
+
+
+def resolve(
+    model: object,
+    *,
+    weights: str | os.PathLike[str] | None = None,
+    classes: int | None = None,
+    trust: bool = False,
+) -> TorchModel | OnnxModel:
+    """Imports no runtime, and runs none of the user's code."""
+    if not isinstance(model, str | os.PathLike):
+        if weights or classes:
+            raise UsageError("weights and classes go with a model's name, not with a live module.")
+        return TorchModel(type(model).__name__, functools.partial(_live, model), live=True)
+    text = os.fspath(model).strip()
+    if classes is not None:
+        classes = whole_number("--classes", classes, 1, _MOST_CLASSES)
+    weights_path = None if weights is None else Path(weights).expanduser()
+    torch_model = functools.partial(TorchModel, weights=weights_path, trust=trust)
+    path = Path(text).expanduser()
+    is_file = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on a long list of blocks
+    zoo, colon, name = text.partition(":")
+    zoo, name = zoo.lower(), name.strip()
+    if not is_file and colon and zoo in ("torchvision", "timm", "hf"):
+        shown = _last_part(name) if name.startswith(("/", "~", ".")) or "\\" in name else name
+        make = functools.partial(_from_zoo, zoo, name, classes, trust=trust)
+        return torch_model(f"{zoo}:{shown}", make, can_be_blank=not name.startswith("quantized_"))
+    if not is_file and (architecture := catalog.find(text)):
+        make = functools.partial(_built_in, architecture, classes)
+        return torch_model(architecture.name + colon + name, make)
+    if not is_file and (match := _FACTORY.fullmatch(text)):
+        from effprobe.models.sources.factory import from_factory
+
+        make = functools.partial(from_factory, match[1], match[2], classes)
+        return torch_model(f"{_last_part(match[1])}:{match[2]}", make)
+    if text.endswith(".py"):
+        raise UsageError(f"Name the function that builds the model, as in {text}:make_model")
+    if not text or not os.path.exists(path):  # noqa: PTH110
+        raise _unknown(text, path)
+    kind = kind_of(path)
+    if classes or (weights and kind is FileKind.ONNX):
+        option = "--classes" if classes else "--weights"
+        raise UsageError(f"{path} is a finished model. Leave {option} out.")
+    if kind is FileKind.ONNX:
+        return OnnxModel(path.name, path)
+    return torch_model(path.name, functools.partial(_from_file, path, kind, trust=trust))
+
+
+def _live(model: object) -> "Network":
+    from effprobe.models.sources.live import from_object
+
+    network = from_object(model)
+    if network is None:
+        raise UsageError(
+            f"A model is a torch.nn.Module, a name or a path, not {type(model).__name__}."
+        )
+    return network
+
+
+def _built_in(architecture: catalog.Architecture, classes: int | None) -> "Network":
+    from effprobe.models.network import taking
+
+    return taking(architecture.module(classes), (3, architecture.size, architecture.size))
+
+
+def _from_zoo(zoo: str, name: str, classes: int | None, *, trust: bool) -> "Network":
+    from effprobe.models.sources import hugging_face, zoos
+
+    if zoo == "hf":
+        return hugging_face.from_hugging_face(name, classes, trust=trust)
+    return (zoos.from_timm if zoo == "timm" else zoos.from_torchvision)(name, classes)
+
+
+def _from_file(path: Path, kind: FileKind, *, trust: bool) -> "Network":
+    from effprobe.models.sources.saved import from_file
+
+    return from_file(path, kind, trust=trust)
+
+
+def _last_part(path: str) -> str:
+    return re.split(r"[\\/]", path.rstrip("\\/"))[-1]
+
+
+def _unknown(text: str, path: Path) -> UsageError:
+    if _FILE_SUFFIX.search(text):
+        nearby = (each.name for each in path.parent.glob("*"))
+        return UsageError(f"There is no file {text}.{suggestion(path.name, nearby)}")
+    hint = suggestion(text.partition(":")[0].lower(), catalog.NAMES, cutoff=0.75)
+    if not hint and re.fullmatch(r"[\w./-]+", text):
+        zoos = f"hf:{text}" if "/" in text else f"torchvision:{text} or timm:{text}"
+        hint = f" For a library's model, write {zoos}."
+    return UsageError(
+        f"{text!r} is no file and no built-in model.{hint} See: effprobe count --list"
+    )

@@ -1,0 +1,1 @@
+"""One file for each place that a PyTorch model can come from."""

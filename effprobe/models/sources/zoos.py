@@ -1,0 +1,70 @@
+"""Models by name from torchvision and timm. Nothing is downloaded."""
+
+import importlib
+import inspect
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from effprobe.errors import UsageError
+from effprobe.models.network import Network, taking
+from effprobe.options import suggestion
+
+# torchvision states no size for these: the frames of its clips, and Sintel's as RAFT crops them.
+_CLIP_FRAMES = 16
+_FLOW_FRAME = (3, 520, 960)
+
+
+def library(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise UsageError(f"This model needs {name}. Add it with: pip install {name}") from None
+
+
+def from_torchvision(name: str, classes: int | None) -> Network:
+    models = library("torchvision").models
+    name = _known("torchvision", name, models.list_models())
+    builder = models.get_model_builder(name)
+    family = builder.__module__.split(".")[2]
+    options: dict[str, Any] = {"num_classes": classes} if classes else {}
+    if "weights_backbone" in inspect.signature(builder).parameters:
+        options["weights_backbone"] = None  # the default is a download
+    if family == "quantization":
+        options["quantize"] = True
+    module = builder(**options)
+    if family == "optical_flow":
+        return taking(module, _FLOW_FRAME, _FLOW_FRAME)
+    if family == "detection":
+        side = module.transform.min_size[-1]
+        return taking(module, (3, *(module.transform.fixed_size or (side, side))))
+    transforms = next(iter(models.get_model_weights(name))).transforms()
+    if family == "video":
+        return taking(module, (3, _CLIP_FRAMES, *transforms.crop_size))
+    sides = transforms.resize_size if family == "segmentation" else transforms.crop_size
+    side = getattr(module, "image_size", sides[0])
+    return taking(module, (3, side, side))
+
+
+def from_timm(name: str, classes: int | None) -> Network:
+    timm = library("timm")
+    architecture, dot, tag = name.removeprefix("timm/").partition(".")
+    name = _known("timm", architecture, timm.list_models()) + dot + tag
+    return timm_network(timm.create_model(name, num_classes=classes))
+
+
+def timm_network(module: nn.Module) -> Network:
+    settings: Any = module.pretrained_cfg
+    return taking(module, settings["input_size"])
+
+
+def _known(zoo: str, name: str, names: Iterable[str]) -> str:
+    by_lower_case = {each.lower(): each for each in names}
+    if name.lower() not in by_lower_case:
+        hint = suggestion(name.lower(), by_lower_case, prefix=f"{zoo}:")
+        raise UsageError(f"{zoo} has no model called {name!r}.{hint}")
+    return by_lower_case[name.lower()]
