@@ -1,16 +1,19 @@
 """How long counting a PyTorch model takes, beside fvcore and torch's FlopCounterMode.
 
-Every figure is the first count in a new process, which has imported the counter and built the
-model. FlopCounterMode also gets the meta device, where it does no arithmetic.
+Each figure is a counter's first call in a new process, which has done the imports and built the
+model. effprobe goes first, so only its peers find anything warm. FlopCounterMode also gets the meta
+device, where it does no arithmetic.
 """
 
+import gc
 import json
-import statistics
+import math
 import subprocess
 import sys
 import time
 import warnings
 
+import numpy as np
 from tabulate import tabulate
 
 MODELS = {
@@ -31,22 +34,21 @@ MODELS = {
     "hf:google-bert/bert-base-uncased": "1x128",
     "hf:distilbert/distilgpt2": "1x128",
 }
-COUNTERS = ["effprobe", "fvcore", "FlopCounterMode", "FlopCounterMode on meta"]
+PEERS = ["FlopCounterMode", "fvcore", "FlopCounterMode on meta"]
 REPEATS = 3
 
 
-def first_count_ms(counter, name):
+def first_counts_ms(name):
     warnings.simplefilter("ignore")
     import torch
-    import torch._dynamo  # noqa: F401 - FlopCounterMode's first call would pay for this import
+    import torch._dynamo
     from fvcore.nn import FlopCountAnalysis
     from torch.utils.flop_counter import FlopCounterMode
 
-    import effprobe.cost.pytorch.counter
-    import effprobe.models.sources.live
     from effprobe import count
     from effprobe.models.reference import resolve
 
+    count(torch.nn.Identity(), torch.zeros(1))  # finishes the imports, and runs no operator
     network, settled = resolve(name).build(seed=0).fed(MODELS.get(name), None)
     args, kwargs = network.arguments(settled.inputs, 0, blank=False)
     module, inputs = network.module.eval().requires_grad_(False), (*args, *kwargs.values())
@@ -63,33 +65,35 @@ def first_count_ms(counter, name):
         with torch.no_grad():
             return analysis.uncalled_modules_warnings(False).total()
 
-    runs = {"effprobe": lambda: count(module, inputs).madds, "fvcore": with_fvcore}
-    if counter.endswith("meta"):
-        module, inputs = module.to("meta"), tuple(each.to("meta") for each in inputs)
+    times = [_timed(run) for run in (lambda: count(module, inputs).madds, with_torch, with_fvcore)]
+    module, inputs = module.to("meta"), tuple(each.to("meta") for each in inputs)
+    return [*times, _timed(with_torch)]
+
+
+def _timed(run):
+    gc.collect()  # or a collection that is due anyway lands in one counter's time
     began = time.perf_counter()
-    runs.get(counter, with_torch)()
+    try:
+        run()
+    except RuntimeError:
+        return math.nan
     return 1e3 * (time.perf_counter() - began)
 
 
 def main():
     rows = []
     for name in sys.argv[1:] or MODELS:
-        times = {counter: [] for counter in COUNTERS}
-        for _ in range(REPEATS):
-            for counter in COUNTERS:
-                command = [sys.executable, __file__, "--one", counter, name]
-                done = subprocess.run(command, capture_output=True, text=True)
-                times[counter].append(json.loads(done.stdout or "NaN"))
-        ours, *peers = (statistics.median(each) for each in times.values())
+        command = [sys.executable, __file__, "--one", name]
+        repeats = [json.loads(subprocess.check_output(command)) for _ in range(REPEATS)]
+        ours, *peers = np.median(repeats, axis=0)
         rows.append([name, ours, *(peer / ours for peer in peers)])
-    columns = list(zip(*rows, strict=True))[1:]
-    rows.append(["median", *(statistics.median(x for x in c if x == x) for c in columns)])
-    headers = ["model", "effprobe ms", *(f"x {peer}" for peer in COUNTERS[1:])]
+    rows.append(["median", *np.nanmedian([row[1:] for row in rows], axis=0)])
+    headers = ["model", "effprobe, ms", *(f"x {peer}" for peer in PEERS)]
     print(tabulate(rows, headers, tablefmt="github", floatfmt=".1f"))
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
-        print(first_count_ms(*sys.argv[2:]))
+        print(json.dumps(first_counts_ms(sys.argv[2])))
     else:
         main()

@@ -1,7 +1,8 @@
 """Counts a PyTorch module: by following shapes where that is enough, and by a real run if not."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -30,13 +31,13 @@ class NeedsWeights(UsageError):
 
 def count(network: Network, inputs: list[Input], seed: int) -> Tally:
     inventory = Inventory(network.module)
-    if any(nn.parameter.is_lazy(each) for each, _ in inventory.parameters.values()):
+    if nn.UninitializedParameter in {type(each) for each, _ in inventory.parameters.values()}:
         return count(_with_weights_made(network, inputs, seed), inputs, seed)
     shapes = _tracer(
         inventory, ShapeRunner(), blanks := network.arguments(inputs, seed, blank=True)
     )
     try:
-        return _trace(network.module, inventory, shapes, blanks)
+        return _trace(network.module, inventory, shapes, blanks, _no_collections())
     except EffprobeError:
         raise
     except Exception as error:
@@ -92,14 +93,26 @@ def _trace(
     inventory: Inventory,
     tracer: Tracer,
     arguments: Arguments,
-    watcher: Any = None,
+    meanwhile: AbstractContextManager[object],
 ) -> Tally:
     args, kwargs = arguments
     with borrowed(inventory), torch.inference_mode(), tracer.runner:
         follow_exported_graphs(inventory)
-        with watcher or nullcontext(), tracer:
+        with meanwhile, tracer:
             result = module(*args, **kwargs)
         return tracer.finish(_tensors(result))
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """With torch imported, one full collection takes ten times as long as following shapes."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _tensors(tree: object) -> list[Tensor]:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch._C import _storage_id
 
-_CALL = nn.Module._call_impl.__code__
-# Enough for any real sharing, and an end to modules that hold their own parent.
+_CALL = nn.Module._wrapped_call_impl.__code__
+# Enough for any real sharing. Nested sharing would otherwise multiply the names without end.
 _MOST_NAMES = 256
 
 
@@ -18,29 +18,28 @@ class Inventory:
         self.modules: list[nn.Module] = []
         self.parameters: dict[int, tuple[Tensor, str]] = {}
         """By identity, each with the name of its first owner."""
-        self.buffers: list[Tensor] = []
         self.graph_scope = ""
         """Inside an exported graph: the module that the running node came from."""
         self._names: dict[int, list[str]] = {}
-        pending = [("", root)]
-        while pending:
-            name, module = pending.pop()
-            names = self._names.setdefault(id(module), [])
-            names.append(name)
-            if len(names) == 1:
-                self._list(name, module)
-            if module._modules and len(names) < _MOST_NAMES:
-                prefix = name and f"{name}."
-                children = module._modules.items()
-                pending += reversed([(prefix + key, x) for key, x in children if x is not None])
-        self.scripted = any(isinstance(each, torch.jit.ScriptModule) for each in self.modules)
+        self._add("", root)
+        kinds = set(map(type, self.modules))
+        self.scripted = any(issubclass(kind, torch.jit.ScriptModule) for kind in kinds)
+        self.exported = any(issubclass(kind, torch.fx.GraphModule) for kind in kinds)
 
-    def _list(self, name: str, module: nn.Module) -> None:
-        self.modules.append(module)
-        for _, parameter in module._parameters.items():
-            if parameter is not None and id(parameter) not in self.parameters:
-                self.parameters[id(parameter)] = (parameter, name)
-        self.buffers += [each for _, each in module._buffers.items() if each is not None]
+    def _add(self, name: str, module: nn.Module) -> None:
+        if names := self._names.get(id(module)):
+            if len(names) == _MOST_NAMES or name.startswith(names[0] and f"{names[0]}."):
+                return  # or it holds its own parent
+            names.append(name)
+        else:
+            self._names[id(module)] = [name]
+            self.modules.append(module)
+            for _, parameter in module._parameters.items():
+                if parameter is not None:
+                    self.parameters.setdefault(id(parameter), (parameter, name))
+        for key, child in module._modules.items():
+            if child is not None:
+                self._add(f"{name}.{key}" if name else key, child)
 
     def parameters_by_storage(self) -> dict[int, tuple[int, str]]:
         """How many parameters each storage holds, and their owner. Views lead to the same entry."""
@@ -52,7 +51,7 @@ class Inventory:
 
     def running(self, frame: FrameType | None = None) -> str:
         """Read off the call stack: hooks would be slower, and would change the model."""
-        frame = frame or sys._getframe(2)
+        frame = frame or sys._getframe(3)
         while frame:
             if frame.f_code is _CALL and (names := self._names.get(id(frame.f_locals["self"]))):
                 if len(names) > 1 and frame.f_back:  # shared: named after the parent that calls it
@@ -72,9 +71,16 @@ def storage_of(tensor: Tensor) -> int:
         return id(tensor)
 
 
+def storages_of(tensors: list[Tensor]) -> list[int]:
+    try:
+        return list(map(_storage_id, tensors))
+    except RuntimeError:
+        return list(map(storage_of, tensors))
+
+
 def follow_exported_graphs(inventory: Inventory) -> None:
     """An exported graph calls no submodules, but each node says which one it came from."""
-    for module in inventory.modules:
+    for module in inventory.modules if inventory.exported else ():
         if isinstance(module, torch.fx.GraphModule) and "range_constraints" in vars(module):
             vars(module)["forward"] = _GraphWalker(module, inventory)
 

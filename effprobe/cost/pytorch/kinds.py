@@ -27,9 +27,11 @@ FREE = _names("""
     _assert_tensor_metadata _assert_scalar _assert_async sym_constrain_range
     sym_constrain_range_for_size record_stream is_same_size is_set_to is_pinned _print
     q_scale q_zero_point qscheme q_per_channel_axis q_per_channel_scales q_per_channel_zero_points
-    _has_compatible_shallow_copy_type
     profiler::_record_function_enter_new profiler::_record_function_exit
 """)
+
+REPOINTING = _names("resize resize_as set _has_compatible_shallow_copy_type")
+"""Assigning to `tensor.data` shows only as the last of these."""
 
 ALLOCATING = _names("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
 """They touch no memory."""
@@ -107,7 +109,7 @@ _BY_KIND: dict[Kind, frozenset[str]] = {
         upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d
         _upsample_nearest_exact3d arange linspace logspace eye zeros ones full scalar_tensor rand
         randn randint randperm tril_indices triu_indices hann_window hamming_window fft_fftfreq
-        resize resize_as set _nested_tensor_from_mask_left_aligned
+        _nested_tensor_from_mask_left_aligned
         quantized::cat quantized::cat_relu quantized::dropout
     """),
 }

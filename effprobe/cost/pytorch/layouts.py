@@ -9,7 +9,7 @@ META = torch.device("meta")
 
 
 def blank(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device=META)
+    return torch.empty(size=shape, dtype=dtype, device=META)
 
 
 def blank_as(tensor: Tensor) -> Tensor:
@@ -17,12 +17,43 @@ def blank_as(tensor: Tensor) -> Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=META)
 
 
-def blank_in_order_of(tensor: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Dense, with its axes in memory in the same order as the tensor's."""
-    if tensor.is_contiguous():
+def blank_in_order_of(
+    tensors: Sequence[Tensor], shape: Sequence[int], dtype: torch.dtype
+) -> Tensor:
+    """Dense, with the axes in memory ordered as by the first tensor that has a say on each pair.
+
+    Element-wise operators lay out their result so. An axis that is broadcast has no say.
+    """
+    if all(map(Tensor.is_contiguous, tensors)):
         return blank(shape, dtype)
-    strides, step = list(tensor.stride()), 1
-    for axis in sorted(range(len(shape) - 1, -1, -1), key=tensor.stride):
+    rank = len(shape)
+    all_strides = [
+        [0] * (rank - x.dim())
+        + [
+            step if n == whole else 0
+            for step, n, whole in zip(x.stride(), x.shape, shape[rank - x.dim() :], strict=True)
+        ]
+        for x in tensors
+    ]
+
+    def lies_outside(a: int, b: int) -> bool | None:
+        for strides in all_strides:
+            if strides[a] and strides[b] and (strides[a] != strides[b] or shape[a] > shape[b]):
+                return strides[a] >= strides[b]
+        return None
+
+    inner_first = list(range(rank - 1, -1, -1))
+    for start in range(1, rank):
+        moving = start
+        for place in range(start - 1, -1, -1):
+            outside = lies_outside(inner_first[place], inner_first[moving])
+            if outside:
+                inner_first[place], inner_first[moving] = inner_first[moving], inner_first[place]
+                moving = place
+            elif outside is not None:
+                break
+    strides, step = [0] * rank, 1
+    for axis in inner_first:
         strides[axis] = step
         step *= shape[axis]
     return torch.empty_strided(shape, strides, dtype=dtype, device=META)

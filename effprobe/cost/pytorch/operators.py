@@ -1,6 +1,7 @@
 """What the tracer needs to know of a torch operator, worked out once for each."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tag, Tensor
 
 from effprobe.cost.pytorch import kinds
 from effprobe.cost.pytorch.products import PRODUCTS, Product
+from effprobe.cost.pytorch.rules import RULES
 from effprobe.results.counts import Kind
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -22,6 +24,8 @@ _STATISTICS = {"batch_norm", "native_batch_norm", "cudnn_batch_norm", "instance_
 class Role(enum.Enum):
     FREE = "costs nothing, and needs no values"
     CONSTANT = "brings in a tensor that was made outside the dispatcher"
+    REPOINTS = "gives its first argument another shape or other memory, at no cost"
+    BRANCH = "is counted as the branch that it takes"
     PARTS = "is counted as the operators that it calls"
     WHOLE = "is counted as one operator"
 
@@ -36,11 +40,14 @@ class Op:
     kind: Kind | None
     """None if it may hold products."""
     product: Product | None
+    rule: Callable[..., Any] | None
     composite: bool
     broadcasts: bool
     reads_values: bool
     """Its result is a Python value, or has a shape that follows from values."""
     takes_objects: bool
+    predictable: bool
+    """Its result and its cost follow from the shapes of its tensors and its other arguments."""
     writes: tuple[tuple[int, str], ...]
     """The position and name of each argument that it changes."""
 
@@ -55,13 +62,8 @@ KNOWN: dict[int, Op] = {}
 
 
 def describe(func: Any) -> Op:
-    if isinstance(func, torch._ops.HigherOrderOperator):
-        name = f"higher_order::{func.name()}"
-        op = Op(
-            func, name, name, Role.WHOLE, None, PRODUCTS.get(name), False, False, True, False, ()
-        )
-    else:
-        op = _describe_overload(func)
+    higher_order = isinstance(func, torch._ops.HigherOrderOperator)
+    op = _describe_higher_order(func) if higher_order else _describe_overload(func)
     KNOWN[id(func)] = op
     return op
 
@@ -74,6 +76,25 @@ def tensors_in(values: Any) -> list[Tensor]:
         elif isinstance(value, list | tuple) and value and type(value[0]) is not int:
             found += tensors_in(value)
     return found
+
+
+def _describe_higher_order(func: Any) -> Op:
+    name = f"higher_order::{func.name()}"
+    return Op(
+        func=func,
+        name=name,
+        full_name=name,
+        role=Role.BRANCH if func.name() == "cond" else Role.WHOLE,
+        kind=None,
+        product=PRODUCTS.get(name),
+        rule=None,
+        composite=False,
+        broadcasts=False,
+        reads_values=False,
+        takes_objects=False,
+        predictable=False,
+        writes=(),
+    )
 
 
 def _describe_overload(func: Any) -> Op:
@@ -90,12 +111,15 @@ def _describe_overload(func: Any) -> Op:
     )
     if name == "lift_fresh":
         role = Role.CONSTANT
+    elif Tag.inplace_view in tags or name in kinds.REPOINTING:
+        role = Role.REPOINTS
     elif name in PRODUCTS or (kind and not (composite and name == "repeat_interleave")):
         role = Role.WHOLE
-    elif func.is_view or Tag.inplace_view in tags or name in kinds.FREE or "prim::" in name:
+    elif func.is_view or name in kinds.FREE or "prim::" in name:
         role = Role.FREE
     else:
         role = Role.PARTS if composite else Role.WHOLE
+    reads_values = Tag.data_dependent_output in tags or Tag.dynamic_output_shape in tags
     arguments = list(enumerate(schema.arguments))
     writes = [(i, x.name) for i, x in arguments if x.alias_info and x.alias_info.is_write]
     return Op(
@@ -105,9 +129,11 @@ def _describe_overload(func: Any) -> Op:
         role=role,
         kind=kind,
         product=PRODUCTS.get(name),
+        rule=RULES.get(schema.name.removeprefix("aten::")),
         composite=composite,
         broadcasts=pointwise and schema.name.startswith("aten::"),
-        reads_values=Tag.data_dependent_output in tags or Tag.dynamic_output_shape in tags,
+        reads_values=reads_values,
+        predictable="::" not in name and "quantize" not in name and not reads_values,
         takes_objects="quantized" in name,
         writes=((3, ""),) if name in _STATISTICS else tuple(writes),
     )

@@ -1,4 +1,4 @@
-"""Asks torch what an operator returns, by running it on stand-ins. The answers are remembered."""
+"""Asks torch what an operator returns, by running it on stand-ins."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,16 +7,14 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from effprobe.cost.pytorch.layouts import META, blank, blank_as, blank_in_order_of
+from effprobe.cost.pytorch.layouts import META, blank_as, blank_in_order_of
 from effprobe.cost.pytorch.operators import Op
 from effprobe.cost.pytorch.rules import broadcast
 
 # Up to here a run on zeros beats a meta kernel, the first of which imports sympy and dynamo.
 _QUICK_ELEMENTS = 2**21
-_MOST_REMEMBERED = 20_000
 
 _types: dict[object, torch.dtype] = {}
-_results: dict[object, Any] = {}
 
 
 def element_wise(op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Tensor | None:
@@ -25,19 +23,18 @@ def element_wise(op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Tenso
     shape: Sequence[int] | None = first.shape
     for other in tensors[1:]:
         shape = None if shape is None else broadcast(shape, other.shape)
-    leads = shape == first.shape and 0 not in first.stride()
-    if shape is None or "out" in kwargs or (op.writes and not leads):
+    if shape is None or "out" in kwargs or (op.writes and shape != first.shape):
         return None
     kinds = [(x.dtype, not x.dim()) if isinstance(x, Tensor) else type(x) for x in args]
     key = (id(op), *kinds, *kwargs.items())
     if (dtype := _types.get(key)) is None:
-        ones = tree_map_only(Tensor, lambda x: torch.ones([1][: x.dim()], dtype=x.dtype), args)
+        ones = [
+            torch.ones([1][: x.dim()], dtype=x.dtype) if isinstance(x, Tensor) else x for x in args
+        ]
         dtype = _types[key] = op.func(*ones, **kwargs).dtype
     if op.writes:
-        return first
-    if leads and not (op.name == "rsub" and len(tensors) > 1):
-        return blank_in_order_of(first, shape, dtype)
-    return blank(shape, dtype) if all(x.is_contiguous() for x in tensors) else None
+        return None if 0 in first.stride() else first
+    return blank_in_order_of(tensors[::-1] if op.name == "rsub" else tensors, shape, dtype)
 
 
 def probe(
@@ -46,40 +43,17 @@ def probe(
     """The result, with a blank for each new tensor. Integers that are known keep their values."""
     written = {id(x) for x in op.written(args, kwargs)}
     kept = {id(x) for x in tensors if not x.is_floating_point() and known(x)} - written
-    key = None if kept else (id(op), _signature(args), _signature(list(kwargs.items())))
-    result = _results.get(key)
-    if result is None:
-        real = (
-            op.full_name.startswith("aten::") and not op.product and _zeros_serve(op, tensors, kept)
-        )
-        make = _zeros_as if real else blank_as
-        stand_ins = {id(x): x if id(x) in kept else make(x) for x in tensors}
-        args, kwargs = tree_map_only(Tensor, lambda x: stand_ins[id(x)], (args, kwargs))
-        if "device" in kwargs:
-            kwargs["device"] = torch.device("cpu") if real else META
-        positions = {id(stand_ins[id(x)]): _Argument(i) for i, x in enumerate(tensors)}
-        output = op.func(*args, **kwargs)
-        result = tree_map_only(Tensor, lambda x: positions.get(id(x)) or blank_as(x), output)
-        if len(_results) > _MOST_REMEMBERED:
-            _results.clear()
-        if key:
-            _results[key] = result
-    return _fresh(result, tensors)
-
-
-class _Argument:
-    """Stands for a result that is one of the operator's own tensors."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-
-def _fresh(result: Any, tensors: list[Tensor]) -> Any:
-    if isinstance(result, Tensor):
-        return blank_as(result)
-    if isinstance(result, list | tuple):
-        return type(result)(_fresh(each, tensors) for each in result)
-    return tensors[result.position] if isinstance(result, _Argument) else result
+    real = "::" not in op.name and not op.product and _zeros_serve(op, tensors, kept)
+    make = _zeros_as if real else blank_as
+    stand_ins = {id(x): x if id(x) in kept else make(x) for x in tensors}
+    originals = {id(stand_ins[id(x)]): x for x in tensors}
+    args, kwargs = tree_map_only(Tensor, lambda x: stand_ins[id(x)], (args, kwargs))
+    if "device" in kwargs:
+        kwargs["device"] = torch.device("cpu") if real else META
+    output = op.func(*args, **kwargs)
+    return tree_map_only(
+        Tensor, lambda x: originals[id(x)] if id(x) in originals else blank_as(x), output
+    )
 
 
 def _zeros_serve(op: Op, tensors: list[Tensor], kept: set[int]) -> bool:
@@ -95,11 +69,3 @@ def _zeros_as(tensor: Tensor) -> Tensor:
     zeros = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
     zeros.untyped_storage().fill_(0)
     return zeros
-
-
-def _signature(value: Any) -> object:
-    if isinstance(value, Tensor):
-        return (value.shape, value.stride(), value.dtype)
-    if isinstance(value, list | tuple):
-        return tuple(map(_signature, value))
-    return (type(value), value)

@@ -140,7 +140,7 @@ def _attention(
         flash = flash and mask.dim() != 3 and not mask.requires_grad
     if 0 in q.stride():
         return None
-    return blank_in_order_of(q, q.shape, q.dtype) if flash else blank(q.shape, q.dtype)
+    return blank_in_order_of([q], q.shape, q.dtype) if flash else blank(q.shape, q.dtype)
 
 
 def _batch_norm(
@@ -245,7 +245,7 @@ def _pad(x: Tensor, pads: Sizes, mode: str = "constant", value: float | None = N
     if mode != "constant" or len(pads) % 2 or not 0 < len(pads) <= 2 * x.dim() or min(pads) < 0:
         return None
     if not any(pads):
-        return None if 0 in x.stride() else blank_in_order_of(x, x.shape, x.dtype)
+        return None if 0 in x.stride() else blank_in_order_of([x], x.shape, x.dtype)
     shape = list(x.shape)
     for position, pad in enumerate(pads):
         shape[-1 - position // 2] += pad
@@ -256,6 +256,21 @@ def _roll(x: Tensor, shifts: Sizes, dims: Sizes = ()) -> Maybe:
     fits = dims and len(dims) == len(shifts) and -x.dim() <= min(dims) <= max(dims) < x.dim()
     plain = x.is_contiguous() and not looks_channels_last(x)
     return blank(x.shape, x.dtype) if fits and plain else None
+
+
+def _masked_fill(x: Tensor, mask: Tensor, value: object) -> Maybe:
+    shape = broadcast(x.shape, mask.shape)
+    fits = mask.dtype is torch.bool and x.is_floating_point() and not isinstance(value, Tensor)
+    return blank(shape, x.dtype) if fits and shape is not None else None
+
+
+def _new(x: Tensor, shape: Sizes, *_fill: object, dtype: Any = None, **_place: object) -> Maybe:
+    return blank(shape, dtype or x.dtype) if min(shape, default=0) >= 0 else None
+
+
+def _overwritten(x: Tensor, source: object = None, *_: object) -> Maybe:
+    fits = not isinstance(source, Tensor) or broadcast(x.shape, source.shape) == x.shape
+    return x if fits and 0 not in x.stride() else None
 
 
 def _recurrent(x: Tensor, state: Any, weights: Any, *options: Any) -> tuple[Tensor, ...] | None:
@@ -298,5 +313,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "embedding": _embedding,
     "pad": _pad,
     "roll": _roll,
+    "masked_fill": _masked_fill,
+    **dict.fromkeys(("new_empty", "new_zeros", "new_ones", "new_full"), _new),
+    **dict.fromkeys(("copy_", "fill_", "zero_"), _overwritten),
     **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), _recurrent),
 }
+"""By name, with the underscore of an in-place variant."""

@@ -10,7 +10,6 @@ from torch._C import _storage_id
 from effprobe.cost.pytorch import kinds, probes
 from effprobe.cost.pytorch.layouts import blank, blank_as
 from effprobe.cost.pytorch.operators import Op
-from effprobe.cost.pytorch.rules import RULES
 
 # Masks, positions and other small things are worked out for real, since models branch on them.
 _MOST_INTEGERS = 2**20
@@ -33,6 +32,7 @@ class RealRunner:
         self.made: set[int] = set()
         """The storages that came into being during the call."""
         self._undo: list[tuple[Tensor, Tensor]] = []
+        self._repointed: dict[int, tuple[Tensor, Tensor]] = {}
 
     def __enter__(self) -> None:
         pass
@@ -40,6 +40,13 @@ class RealRunner:
     def __exit__(self, *_: object) -> None:
         for tensor, before in reversed(self._undo):
             tensor.copy_(before)
+        for tensor, data in self._repointed.values():
+            tensor.data = data
+
+    def will_repoint(self, tensor: Tensor) -> None:
+        """It is about to get another shape or other memory, as by `resize_` or `.data =`."""
+        if _storage_id(tensor) not in self.made and not tensor.is_inference():
+            self._repointed.setdefault(id(tensor), (tensor, tensor.data))
 
     def run(self, op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
         for tensor in op.written(args, kwargs) if op.writes else ():
@@ -57,17 +64,15 @@ class ShapeRunner(RealRunner):
     def run(self, op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
         if not tensors:
             return _create(op, args, kwargs)
-        if op.takes_objects or "quantize" in op.name or op.name.startswith("higher_order"):
+        if not op.predictable and ("quantize" in op.name or "higher_order" in op.name):
             raise NeedsValues(op.full_name)
         if op.name in kinds.MAY_BE_FREE:
             return self._view_or_copy(op, args, kwargs)
         result = None
         if op.broadcasts:
             result = probes.element_wise(op, args, kwargs, tensors)
-        elif (rule := RULES.get(op.name)) and "out" not in kwargs:
-            result = rule(*args, **kwargs)
-            if op.writes and result is not None and op.name != "batch_norm":
-                result = None
+        elif op.rule and "out" not in kwargs:
+            result = op.rule(*args, **kwargs)
         if tensors[0].is_cpu and not op.product and all(map(self._known, tensors)):
             if "device" in kwargs:
                 kwargs["device"] = _CPU
@@ -118,8 +123,7 @@ def _small(elements: int, dtype: torch.dtype) -> bool:
 def _stays_small(op: Op, args: Any, result: Any) -> bool:
     if isinstance(result, Tensor):
         return _small(result.numel(), result.dtype)
-    grows = op.name == "repeat" or op.name.startswith("new_")
-    return not grows or prod(args[1]) <= _MOST_FLOATS
+    return op.name != "repeat" or prod(args[1]) <= _MOST_FLOATS
 
 
 def _create(op: Op, args: Any, kwargs: Any) -> Any:

@@ -4,19 +4,21 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _storage_id
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
-from effprobe.cost import custom
-from effprobe.cost.formulas import ELEMENT_KINDS, Work
+from effprobe.cost.custom import FORMULAS
 from effprobe.cost.pytorch import kinds
-from effprobe.cost.pytorch.inventory import Inventory, storage_of
+from effprobe.cost.pytorch.footprints import UNCOUNTED, Footprint, bytes_of, footprint, packed_bytes
+from effprobe.cost.pytorch.inventory import Inventory, storage_of, storages_of
+from effprobe.cost.pytorch.memo import MEMO, remember, signature
 from effprobe.cost.pytorch.operators import COMPOSITE, KNOWN, Op, Role, describe, tensors_in
 from effprobe.cost.pytorch.packed import packed_in, unpacked
-from effprobe.cost.pytorch.runners import IN_PARTS, RealRunner
+from effprobe.cost.pytorch.runners import IN_PARTS, RealRunner, ShapeRunner
 from effprobe.cost.tally import Tally
 
-_PARTIAL_READERS = kinds.OVERWRITING | kinds.ALLOCATING | kinds.SELECTING | kinds.BAGS
+_NO_PARAMETERS = (0, "")
+_WHOLE, _FREE = Role.WHOLE, Role.FREE
 
 
 class Tracer(TorchDispatchMode):
@@ -30,12 +32,15 @@ class Tracer(TorchDispatchMode):
         self._inventory = inventory
         self.runner = runner
         self._unread = inventory.parameters_by_storage()
-        self._owners = {key: owner for key, (_, owner) in self._unread.items()}
-        self._activations = {storage_of(x): self.tally.allocate(_bytes(x)) for x in inputs}
+        self._owners = {k: owner for k, (_, owner) in self._unread.items() if inventory.scripted}
+        self._activations = {storage_of(x): self.tally.allocate(bytes_of(x)) for x in inputs}
+        self._remembers = isinstance(runner, ShapeRunner) and not FORMULAS
         self._real_inputs = not all(x.is_meta for x in inputs)
         self._constants: dict[object, object] = {}
         # Freezing a scripted model turns its parameters into constants.
-        self._frozen = inventory.scripted and not self._unread and not inventory.buffers
+        self._frozen = (
+            inventory.scripted and not self._unread and not list(inventory.modules[0].buffers())
+        )
         self._muted = False
 
     @classmethod
@@ -46,25 +51,26 @@ class Tracer(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op = KNOWN.get(id(func)) or describe(func)
         kwargs = kwargs or {}
-        if op.role is not Role.WHOLE and op.full_name not in custom.FORMULAS:
-            if op.role is Role.PARTS:
-                return self._in_parts(op, args, kwargs)
-            if op.role is Role.CONSTANT:  # it may have the address of an activation that is gone
-                self._activations.pop(storage_of(args[0]), None)
-            return func(*args, **kwargs)
-        if op.name == "higher_order::cond":
-            with self:
-                return args[1 if args[0] else 2](*args[3])
-        tensors = tensors_in([*args, *kwargs.values()] if kwargs else args)
-        result = self.runner.run(op, args, kwargs, tensors)
-        if result is IN_PARTS:
-            muted, self._muted = self._muted, True
-            try:
-                result = self._in_parts(op, args, kwargs)
-            finally:
-                self._muted = muted
-        if not self._muted:
-            self._record(op, args, kwargs, tensors, result)
+        if op.role is not _WHOLE and op.full_name not in FORMULAS:
+            if op.role is _FREE:
+                return func._op(*args, **kwargs)
+            return self._pass_through(op, args, kwargs)
+        if not (self._remembers and op.predictable):
+            return self._run(op, args, kwargs, tensors_in([*args, *kwargs.values()]))
+        parts: list[object] = [id(op)]
+        tensors: list[Tensor] = []
+        signature((*args, *kwargs.items()) if kwargs else args, parts, tensors)
+        # What is all real may be worked out, and what is written into a real tensor spoils it.
+        blank = tensors and (tensors[0].is_meta or (tensors[-1].is_meta and not op.writes))
+        if not blank or self._muted:
+            return self._run(op, args, kwargs, tensors)
+        key = tuple(parts)
+        if (known := MEMO.get(key)) is None:
+            return self._run(op, args, kwargs, tensors, key)
+        result = known.result(tensors[0])
+        if known.layout:
+            self._activations[_storage_id(result)] = self.tally.allocate(known.footprint[2])
+        self._book(op, tensors, known.footprint)
         return result
 
     def finish(self, outputs: list[Tensor]) -> Tally:
@@ -75,54 +81,74 @@ class Tracer(TorchDispatchMode):
             self.tally.add_unused(owner, params)
         return self.tally
 
-    def _in_parts(self, op: Op, args: Any, kwargs: Any) -> Any:
+    def _pass_through(self, op: Op, args: Any, kwargs: Any) -> Any:
+        if op.role is Role.CONSTANT:  # it may have the address of an activation that is gone
+            self._activations.pop(storage_of(args[0]), None)
+            return args[0]
+        if op.role is Role.REPOINTS:
+            self.runner.will_repoint(args[0])
+            return op.func(*args, **kwargs)
         with self:
+            if op.role is Role.BRANCH:
+                return args[1 if args[0] else 2](*args[3])
             return op.func._op_dk(COMPOSITE, *args, **kwargs)
 
-    def _record(self, op: Op, args: Any, kwargs: Any, inputs: list[Tensor], result: Any) -> None:
-        outputs = [result] if isinstance(result, Tensor) else tensors_in([result])
-        storages = [storage_of(x) for x in inputs]
-        made = [(x, key) for x in outputs if (key := storage_of(x)) not in storages]
-        if outputs and not made and not op.writes:
-            return  # a view after all
-        tally, name = self.tally, op.name
-        for tensor, key in made:
-            self._activations[key] = tally.allocate(_bytes(tensor))
-            self.runner.made.add(key)
-        if name in kinds.ALLOCATING:
-            return
-        sizes = [_bytes(x) for x in inputs]
-        written = sum([_bytes(x) for x in outputs])
-        if name in _PARTIAL_READERS and inputs and not op.takes_objects:
-            sizes[0] = _elements_read(op, args, outputs) * inputs[0].element_size()
-        elif name in kinds.SCATTERING and op.writes:
-            sizes[0], written = 0, sizes[-1]
-        if "out" in kwargs:
-            sizes[-1] = 0
-        module = self._inventory.running()
-        params, activation_bytes, weight_bytes = 0, written, 0
-        for tensor, key, size in zip(inputs, storages, sizes, strict=True):
-            if life := self._activations.get(key):
-                tally.keep(life)
-                activation_bytes += size
-                continue
-            weight_bytes += size
-            if key in self._unread:
-                params += self._unread.pop(key)[0]
-            elif self._frozen and tensor.dim() and tensor.is_floating_point():
-                params += self._first_sight(key, [tensor])
-            if self._inventory.scripted:  # TorchScript calls its submodules unseen
-                module = self._owners.get(key, module)
+    def _run(self, op: Op, args: Any, kwargs: Any, inputs: list[Tensor], key: Any = None) -> Any:
+        result = self.runner.run(op, args, kwargs, inputs)
+        if result is IN_PARTS:
+            muted, self._muted = self._muted, True
+            try:
+                result = self._pass_through(op, args, kwargs)
+            finally:
+                self._muted = muted
+        if self._muted or (op.name in kinds.MAY_BE_FREE and result is args[0]):
+            return result
+        single = isinstance(result, Tensor)
+        outputs = [result] if single else tensors_in([result])
+        before = storages_of(inputs)
+        fresh = False
+        for tensor in outputs:
+            if (storage := storage_of(tensor)) not in before:
+                self._activations[storage] = self.tally.allocate(bytes_of(tensor))
+                self.runner.made.add(storage)
+                fresh = True
+        if (outputs and not fresh and not op.writes) or op.name in kinds.ALLOCATING:
+            return result  # a view after all, or memory that is not touched yet
+        found = footprint(op, args, kwargs, inputs, outputs)
+        if found.work is UNCOUNTED:
+            self.tally.uncounted.add(op.full_name)
+        elif key and single and _repeats(op, args, kwargs, result, inputs[0], fresh=fresh):
+            remember(key, found, result, inputs[0])
+        if op.reads_values and self._real_inputs and _decides_on_values(op, inputs):
+            self.tally.depends_on_values = True
+        params = weight_bytes = 0
         for packed in packed_in(args) if op.takes_objects else ():
             weights = unpacked(packed)
             params += self._first_sight(hash(packed), weights)
-            rows_only = name in _PARTIAL_READERS
-            read = _elements_read(op, args, outputs) if rows_only else sum(map(_bytes, weights))
-            weight_bytes += read
-        work = self._work(op, args, kwargs, inputs, outputs)
-        tally.rows.append(
-            (module, name, work[0], params, *work[1:], activation_bytes, weight_bytes)
-        )
+            weight_bytes += packed_bytes(op, args, weights, outputs)
+        self._book(op, inputs, found, params, weight_bytes)
+        return result
+
+    def _book(
+        self, op: Op, inputs: list[Tensor], found: Footprint, params: int = 0, weight_bytes: int = 0
+    ) -> None:
+        (kind, madds, element_ops), read_bytes, activation_bytes = found
+        inventory, tally, activations = self._inventory, self.tally, self._activations
+        module = inventory.running()
+        for storage, size in zip(storages_of(inputs), read_bytes):  # noqa: B905 - for speed
+            if storage in activations:
+                tally.keep(activations[storage])
+                activation_bytes += size
+            else:
+                weight_bytes += size
+                params += self._unread.pop(storage, _NO_PARAMETERS)[0]
+        for tensor in inputs if inventory.scripted else ():
+            if (storage := storage_of(tensor)) not in activations:
+                module = self._owners.get(storage, module)  # TorchScript calls submodules unseen
+                if self._frozen and tensor.dim() and tensor.is_floating_point():
+                    params += self._first_sight(storage, [tensor])
+        row = (module, op.name, kind, params, madds, element_ops, activation_bytes, weight_bytes)
+        tally.rows.append(row)
 
     def _first_sight(self, key: object, weights: list[Tensor]) -> int:
         if key in self._constants:
@@ -130,45 +156,13 @@ class Tracer(TorchDispatchMode):
         self._constants[key] = weights
         return sum(each.numel() for each in weights)
 
-    def _work(
-        self, op: Op, args: Any, kwargs: Any, inputs: list[Tensor], outputs: list[Tensor]
-    ) -> Work:
-        if op.full_name in custom.FORMULAS:
-            given, made, named = tree_map_only(Tensor, _shape, (list(args), outputs, kwargs))
-            return custom.apply_formula(op.full_name, custom.Call(given, made, named))
-        if op.product and all(x.layout is torch.strided and not x.is_nested for x in inputs):
-            return op.product(args, outputs[0])
-        if op.reads_values and self._real_inputs and _decides_on_values(op, inputs):
-            self.tally.depends_on_values = True
-        if op.kind is None:
-            self.tally.uncounted.add(op.full_name)
-            return Work("other")
-        if op.kind in ELEMENT_KINDS:
-            return Work(op.kind, 0, max([x.numel() for x in (*inputs, *outputs)]))
-        return Work(op.kind)
 
-
-def _bytes(tensor: Tensor) -> int:
-    """An axis that is only broadcast is read once."""
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        return tensor.numel() * tensor.element_size()
-    size = tensor.nbytes
-    if size and not tensor.is_contiguous():
-        for length, stride in zip(tensor.shape, tensor.stride(), strict=True):
-            size //= 1 if stride else length
-    return size
-
-
-def _elements_read(op: Op, args: Any, outputs: list[Tensor]) -> int:
-    """Of the first argument, by an operator that does not read all of it."""
-    if op.name in kinds.BAGS:
-        return int(args[1].numel() * outputs[0].shape[-1])
-    return outputs[0].numel() if op.name in kinds.SELECTING else 0
+def _repeats(op: Op, args: Any, kwargs: Any, result: Tensor, first: Tensor, *, fresh: bool) -> bool:
+    """Whether nothing more happens at the next such call than that a like result comes back."""
+    if op.writes and any(each is not first for each in op.written(args, kwargs)):
+        return False
+    return result is first or (fresh and result.is_meta and not result.storage_offset())
 
 
 def _decides_on_values(op: Op, inputs: list[Tensor]) -> bool:
     return op.name != "index" or any(x.dtype in (torch.bool, torch.uint8) for x in inputs[1:])
-
-
-def _shape(tensor: Tensor) -> tuple[int, ...]:
-    return tuple(tensor.shape)
