@@ -116,7 +116,8 @@ def parse_input(text: str) -> list[Input]:
     sizes, _, dtype = rest.lower().partition(":")
     sizes = sizes.strip("()[], ")
     words = [] if sizes == "scalar" else re.split(r"\s*[x\N{MULTIPLICATION SIGN},*]\s*|\s+", sizes)
-    if not all(re.fullmatch(r"[0-9]{1,18}", word) for word in words):
+    # A size of 0 has its use, for a cache that is still empty, and such an input has a name.
+    if not all(re.fullmatch(r"[0-9]{1,18}", word) and (name or int(word)) for word in words):
         raise UsageError(
             f"--input takes 1x3x224x224, NAME=1x128:int64 or an .npz file, not {text!r}."
         )

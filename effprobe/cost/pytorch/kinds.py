@@ -107,7 +107,7 @@ _BY_KIND: dict[Kind, frozenset[str]] = {
         scatter_reduce masked_scatter slice_scatter select_scatter diagonal_scatter
         as_strided_scatter _unsafe_index_put _pack_padded_sequence upsample_nearest1d
         upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d
-        _upsample_nearest_exact3d arange linspace logspace eye zeros ones full scalar_tensor rand
+        _upsample_nearest_exact3d arange linspace logspace eye zeros ones full rand
         randn randint randperm tril_indices triu_indices hann_window hamming_window fft_fftfreq
         _nested_tensor_from_mask_left_aligned
         quantized::cat quantized::cat_relu quantized::dropout

@@ -23,7 +23,7 @@ _STATISTICS = {"batch_norm", "native_batch_norm", "cudnn_batch_norm", "instance_
 
 class Role(enum.Enum):
     FREE = "costs nothing, and needs no values"
-    CONSTANT = "brings in a tensor that was made outside the dispatcher"
+    CONSTANT = "turns Python numbers into a tensor"
     REPOINTS = "gives its first argument another shape or other memory, at no cost"
     BRANCH = "is counted as the branch that it takes"
     PARTS = "is counted as the operators that it calls"
@@ -109,7 +109,7 @@ def _describe_overload(func: Any) -> Op:
     composite = torch._C._dispatch_has_kernel(func.name()) and (
         func.has_kernel_for_dispatch_key(COMPOSITE)
     )
-    if name == "lift_fresh":
+    if name in ("lift_fresh", "scalar_tensor"):
         role = Role.CONSTANT
     elif Tag.inplace_view in tags or name in kinds.REPOINTING:
         role = Role.REPOINTS

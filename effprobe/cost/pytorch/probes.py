@@ -13,6 +13,7 @@ from effprobe.cost.pytorch.rules import broadcast
 
 # Up to here a run on zeros beats a meta kernel, the first of which imports sympy and dynamo.
 _QUICK_ELEMENTS = 2**21
+_QUICK_FACTORS = 2**12
 
 _types: dict[object, torch.dtype] = {}
 
@@ -43,7 +44,7 @@ def probe(
     """The result, with a blank for each new tensor. Integers that are known keep their values."""
     written = {id(x) for x in op.written(args, kwargs)}
     kept = {id(x) for x in tensors if not x.is_floating_point() and known(x)} - written
-    real = "::" not in op.name and not op.product and _zeros_serve(op, tensors, kept)
+    real = is_quick(op, tensors) and _zeros_serve(op, tensors, kept)
     make = _zeros_as if real else blank_as
     stand_ins = {id(x): x if id(x) in kept else make(x) for x in tensors}
     originals = {id(stand_ins[id(x)]): x for x in tensors}
@@ -56,9 +57,13 @@ def probe(
     )
 
 
+def is_quick(op: Op, tensors: list[Tensor]) -> bool:
+    return sum(map(Tensor.numel, tensors)) <= (_QUICK_FACTORS if op.product else _QUICK_ELEMENTS)
+
+
 def _zeros_serve(op: Op, tensors: list[Tensor], kept: set[int]) -> bool:
     """Zeros must not decide a shape, so only operators that are known not to look at them."""
-    if op.kind is None or sum(x.numel() for x in tensors) > _QUICK_ELEMENTS:
+    if "::" in op.name or not (op.kind or op.product):
         return False
     if op.name == "index":
         return all(id(x) in kept or x.dtype in (torch.int64, torch.int32) for x in tensors[1:])

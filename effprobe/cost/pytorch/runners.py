@@ -82,7 +82,9 @@ class ShapeRunner(RealRunner):
             self._spoil(op.written(args, kwargs))
         if result is not None:
             return result
-        if op.product and op.composite:
+        if op.product and len({each.dtype for each in tensors[:3]}) > 1:
+            raise NeedsValues  # wrong, or right under autocast: meta kernels would accept either
+        if op.product and op.composite and not probes.is_quick(op, tensors):
             return IN_PARTS
         return probes.probe(op, args, kwargs, tensors, self._known)
 

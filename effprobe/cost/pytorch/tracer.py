@@ -82,9 +82,11 @@ class Tracer(TorchDispatchMode):
         return self.tally
 
     def _pass_through(self, op: Op, args: Any, kwargs: Any) -> Any:
-        if op.role is Role.CONSTANT:  # it may have the address of an activation that is gone
-            self._activations.pop(storage_of(args[0]), None)
-            return args[0]
+        if op.role is Role.CONSTANT:
+            constant = self.runner.run(op, args, kwargs, []) if kwargs else op.func(*args)
+            # It may have the address of an activation that is gone.
+            self._activations.pop(storage_of(constant), None)
+            return constant
         if op.role is Role.REPOINTS:
             self.runner.will_repoint(args[0])
             return op.func(*args, **kwargs)
@@ -120,7 +122,7 @@ class Tracer(TorchDispatchMode):
         elif key and single and _repeats(op, args, kwargs, result, inputs[0], fresh=fresh):
             remember(key, found, result, inputs[0])
         if op.reads_values and self._real_inputs and _decides_on_values(op, inputs):
-            self.tally.depends_on_values = True
+            self.tally.depends_on_values |= any(each in self._activations for each in before)
         params = weight_bytes = 0
         for packed in packed_in(args) if op.takes_objects else ():
             weights = unpacked(packed)
