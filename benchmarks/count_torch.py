@@ -1,8 +1,9 @@
 """How long counting a PyTorch model takes, beside fvcore and torch's FlopCounterMode.
 
-Each figure is a counter's first call in a new process, which has done the imports and built the
-model. effprobe goes first, so only its peers find anything warm. FlopCounterMode also gets the meta
-device, where it does no arithmetic.
+Each figure is a counter's first call on a model that has just been built: once with the models one
+after another in a process, and once with a new process for each. Imports are not timed. effprobe goes
+first, so only its peers find the model warm. FlopCounterMode also gets the meta device, where it does
+no arithmetic.
 """
 
 import gc
@@ -41,7 +42,7 @@ REPEATS = 3
 def first_counts_ms(name):
     warnings.simplefilter("ignore")
     import torch
-    import torch._dynamo
+    import torch._dynamo  # or FlopCounterMode's first call would pay for it
     from fvcore.nn import FlopCountAnalysis
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -80,20 +81,26 @@ def _timed(run):
     return 1e3 * (time.perf_counter() - began)
 
 
+def in_new_process(names):
+    return json.loads(subprocess.check_output([sys.executable, __file__, "--child", *names]))
+
+
+def show(title, repeats):
+    times = np.median(repeats, axis=0)
+    figures = np.column_stack([times[:, 0], times[:, 1:] / times[:, :1]])
+    rows = [[name, *row] for name, row in zip(MODELS, figures, strict=True)]
+    rows.append(["median", *np.nanmedian(figures, axis=0)])
+    headers = [title, "effprobe, ms", *(f"x {peer}" for peer in PEERS)]
+    print(tabulate(rows, headers, tablefmt="github", floatfmt=".1f"), end="\n\n", flush=True)
+
+
 def main():
-    rows = []
-    for name in sys.argv[1:] or MODELS:
-        command = [sys.executable, __file__, "--one", name]
-        repeats = [json.loads(subprocess.check_output(command)) for _ in range(REPEATS)]
-        ours, *peers = np.median(repeats, axis=0)
-        rows.append([name, ours, *(peer / ours for peer in peers)])
-    rows.append(["median", *np.nanmedian([row[1:] for row in rows], axis=0)])
-    headers = ["model", "effprobe, ms", *(f"x {peer}" for peer in PEERS)]
-    print(tabulate(rows, headers, tablefmt="github", floatfmt=".1f"))
+    show("in one process", [in_new_process(MODELS) for _ in range(REPEATS)])
+    show("in a process each", [[in_new_process([x])[0] for x in MODELS] for _ in range(REPEATS)])
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--one"]:
-        print(json.dumps(first_counts_ms(sys.argv[2])))
+    if sys.argv[1:2] == ["--child"]:
+        print(json.dumps([first_counts_ms(name) for name in sys.argv[2:]]))
     else:
         main()

@@ -4,6 +4,7 @@ A check is a real run under torch's own counter, a real run under effprobe's tra
 access), and for some an ONNX export. Writes reports/counts/zoos.csv, and exits 1 on any fault.
 """
 
+import os
 import sys
 import tempfile
 import warnings
@@ -11,10 +12,12 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import onnxruntime
 import pandas as pd
 import timm
 import torch
 import torchvision
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from real_run import madds_in_real_run
 
 import effprobe
@@ -73,8 +76,9 @@ def exported(name):
         path = Path(scratch, "model.onnx")
         try:
             torch.onnx.export(network.module, args, path, verbose=False)
-        except torch.onnx.errors.OnnxExporterError:
-            return {}
+            onnxruntime.InferenceSession(path)
+        except (torch.onnx.errors.OnnxExporterError, InvalidArgument):
+            return {"onnx_uncounted": "(the exporter gives no valid graph)"}
         count = effprobe.count(path)
     return {"onnx_madds": count.madds, "onnx_uncounted": " ".join(count.uncounted)}
 
@@ -90,6 +94,7 @@ def attempt(job):
 
 
 def main():
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     groups = families()
     rows = {x: {"family": family} for (_, family), names in groups.items() for x in names}
 

@@ -24,7 +24,7 @@ axes = st.integers(-5, 4)
 
 @st.composite
 def laid_out(draw, shape, dtypes=(torch.float32,) * 9 + (torch.float64,)):
-    """A tensor with its axes in any order in memory, and sometimes gaps or a slightly wrong size."""
+    """A tensor with its axes in any order in memory, and at times gaps or a wrong size."""
     shape = [size + (draw(st.integers(0, 39)) == 39) for size in shape]
     order = draw(st.permutations(range(len(shape))) if draw(flags) else st.just(range(len(shape))))
     gap = draw(st.sampled_from([0, 0, 0, 1]))
@@ -66,9 +66,9 @@ def matmul(draw):
 
 
 def attention(draw):
-    batch, heads, queries, keys, size = some_shape(draw, 5, 5)
-    shapes = [[batch, heads, length, size] for length in (queries, keys, keys)]
-    shapes += [broadcastable(draw, [batch, heads, queries, keys])] * draw(flags)
+    batch, (queries, keys, size) = some_shape(draw, 1, 3), some_shape(draw, 3, 3)
+    shapes = [[*batch, length, size] for length in (queries, keys, keys)]
+    shapes += [broadcastable(draw, [*batch, queries, keys])] * draw(flags)
     return F.scaled_dot_product_attention, [draw(laid_out(each)) for each in shapes]
 
 

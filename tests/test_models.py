@@ -186,7 +186,7 @@ SAVERS = {
 def test_a_file_that_can_run_code_needs_trust_whatever_its_name(tmp_path, kind):
     SAVERS[kind](tmp_path / "model.pt2")
     path = (tmp_path / "model.pt2").rename(tmp_path / "harmless.onnx")
-    with pytest.raises(effprobe.UsageError, match="can run code. Add --trust"):
+    with pytest.raises(effprobe.UsageError, match=r"can run code\. Add --trust"):
         effprobe.count(path, "1x3x8x8")
     count = effprobe.count(path, None if kind == "exported" else "1x3x8x8", trust=True)
     assert (count.madds, count.params, count.by_module["0"].madds) == (3888, 112, 3888)

@@ -36,7 +36,8 @@ def settle(
     sizes.setdefault(BATCH, 1)
     inputs = []
     for position, own in enumerate(stated):
-        if offer := matched.get(position):
+        if position in matched:
+            offer = matched[position]
             dtype = offer.dtype or own.dtype
             inputs.append(replace(own, shape=offer.shape, dtype=dtype, values=offer.values))
         else:
@@ -69,7 +70,7 @@ def _with_batch_named(own: Input) -> Input:
         axes = [0]
     if not axes:
         return own
-    return replace(own, shape=tuple(BATCH if s == names[axes[0]] else s for s in own.sizes))
+    return replace(own, shape=tuple(BATCH if s == names[axes[0]] else s for s in own.shape or ()))
 
 
 def _match(stated: Sequence[Input], given: Sequence[Input]) -> tuple[dict[int, Input], list[Input]]:
@@ -141,7 +142,7 @@ def _rebatched(inputs: Sequence[Input], stated: Sequence[Input], batch: int) -> 
         shape = tuple(batch if axis in axes else size for axis, size in enumerate(each.sizes))
         rebatched.append(replace(each, shape=shape))
     fixed = [own for own in stated if own.fixed and own.shape]
-    if fixed and leading != (batch,) and not any(BATCH in own.sizes for own in fixed):
+    if fixed and leading != (batch,) and not any(BATCH in (own.shape or ()) for own in fixed):
         raise UsageError(
             f"The model takes only {fixed[0].spelling}. Leave --batch out, or export it again."
         )

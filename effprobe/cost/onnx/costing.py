@@ -52,8 +52,8 @@ class Costing:
         given = [each for each in inputs if each]
         if all(each.known for each in given):
             if step.op in custom.FORMULAS:
-                shapes = [[x and x.shape for x in side] for side in (inputs, outputs)]
-                return custom.apply_formula(step.op, custom.Call(*shapes, step.attributes))
+                taken, made = ([x and x.shape for x in side] for side in (inputs, outputs))
+                return custom.apply_formula(step.op, custom.Call(taken, made, step.attributes))
             if step.op in PRODUCTS and outputs[0].known:
                 return PRODUCTS[step.op].work(Node(inputs, outputs[0].sizes, step.attributes))
             if not all(each.known for each in outputs):

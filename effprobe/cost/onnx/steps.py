@@ -102,6 +102,6 @@ def _names_read(node: "messages.NodeProto") -> Iterator[str]:
     yield from node.input
     for graph in subgraphs(node):
         own = {name for inner in graph.node for name in inner.output}
-        own |= {each.name for each in (*graph.input, *graph.initializer)}
+        own |= {each.name for each in graph.input} | {each.name for each in graph.initializer}
         read = [name for inner in graph.node for name in _names_read(inner)]
         yield from {*read, *(each.name for each in graph.output)} - own

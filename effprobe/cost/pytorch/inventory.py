@@ -1,13 +1,14 @@
 """A model's modules and parameters, and which module is running."""
 
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._C import _storage_id
 
+_storage_id: Callable[[Tensor], int] = torch._C._storage_id  # type: ignore[attr-defined]
 _CALL = nn.Module._wrapped_call_impl.__code__
 # Enough for any real sharing. Nested sharing would otherwise multiply the names without end.
 _MOST_NAMES = 256

@@ -16,8 +16,10 @@ BROADCASTING = _names("""
 """)
 """Element-wise in the strict sense, though some overloads lack torch's tag."""
 
-MAY_BE_FREE = _names("""
-    contiguous flatten ravel reshape reshape_as to type_as resolve_conj resolve_neg
+CONVERTING = _names("to type_as")
+
+MAY_BE_FREE = CONVERTING | _names("""
+    contiguous flatten ravel reshape reshape_as resolve_conj resolve_neg
     dropout feature_dropout alpha_dropout feature_alpha_dropout
 """)
 """They hand back their input or a view of it if they can, and otherwise copy."""

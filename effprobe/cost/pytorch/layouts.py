@@ -42,21 +42,37 @@ def blank_in_order_of(
                 return strides[a] >= strides[b]
         return None
 
-    inner_first = list(range(rank - 1, -1, -1))
+    order = list(range(rank - 1, -1, -1))
     for start in range(1, rank):
         moving = start
         for place in range(start - 1, -1, -1):
-            outside = lies_outside(inner_first[place], inner_first[moving])
+            outside = lies_outside(order[place], order[moving])
             if outside:
-                inner_first[place], inner_first[moving] = inner_first[moving], inner_first[place]
+                order[place], order[moving] = order[moving], order[place]
                 moving = place
             elif outside is not None:
                 break
-    strides, step = [0] * rank, 1
+    return torch.empty_strided(shape, dense_strides(shape, order), dtype=dtype, device=META)
+
+
+def inner_first(tensor: Tensor) -> list[int]:
+    """The axes, from the one whose elements lie closest together in memory."""
+    return sorted(range(tensor.dim() - 1, -1, -1), key=tensor.stride)
+
+
+def dense_strides(shape: Sequence[int], inner_first: Sequence[int]) -> list[int]:
+    strides, step = [0] * len(shape), 1
     for axis in inner_first:
         strides[axis] = step
         step *= shape[axis]
-    return torch.empty_strided(shape, strides, dtype=dtype, device=META)
+    return strides
+
+
+def shrunk(tensor: Tensor) -> Tensor:
+    """Real zeros in the same layout, with no axis longer than two."""
+    shape = [min(size, 2) for size in tensor.shape]
+    strides = dense_strides(shape, inner_first(tensor))
+    return torch.empty_strided(shape, strides, dtype=tensor.dtype, device="cpu").zero_()
 
 
 def blank_image(shape: Sequence[int], dtype: torch.dtype, *, channels_last: bool) -> Tensor:

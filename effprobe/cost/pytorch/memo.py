@@ -14,7 +14,8 @@ _TENSORS = frozenset({Tensor, torch.nn.Parameter})
 
 
 class Remembered(NamedTuple):
-    footprint: Footprint
+    footprint: Footprint | None
+    """None for a view."""
     layout: tuple[torch.Size, tuple[int, ...], torch.dtype] | None
     """Of the result. None if that is the first argument."""
 
@@ -47,7 +48,9 @@ def signature(values: Any, key: list[object], tensors: list[Tensor]) -> None:
             key.append(value)
 
 
-def remember(key: tuple[object, ...], found: Footprint, result: Tensor, first: Tensor) -> None:
+def remember(
+    key: tuple[object, ...], found: Footprint | None, result: Tensor, first: Tensor
+) -> None:
     if len(MEMO) > _MOST_REMEMBERED:
         MEMO.clear()
     layout = None if result is first else (result.shape, result.stride(), result.dtype)

@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,12 +14,17 @@ from effprobe.cost.pytorch.products import PRODUCTS, Product
 from effprobe.cost.pytorch.rules import RULES
 from effprobe.results.counts import Kind
 
-COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 # They carry the pointwise tag, but do not lay out their result as the others do.
 _IRREGULAR = {"clone", "equal", "masked_fill", "frexp", "rrelu", "isfinite", "isinf", "ldexp"}
 # Where the running statistics are, and the flag that makes them change. Schemas do not say so.
 _STATISTICS = {"batch_norm", "native_batch_norm", "cudnn_batch_norm", "instance_norm"}
+# The commonest views, which are three times as quick to call as methods.
+_METHODS = {
+    f"aten::{name}"
+    for name in ("view", "reshape", "transpose", "permute", "select", "unsqueeze", "chunk", "t")
+}
 
 
 class Role(enum.Enum):
@@ -41,7 +47,8 @@ class Op:
     """None if it may hold products."""
     product: Product | None
     rule: Callable[..., Any] | None
-    composite: bool
+    in_parts: Any
+    """Calls the operators that it is made of, if it is made of others."""
     broadcasts: bool
     reads_values: bool
     """Its result is a Python value, or has a shape that follows from values."""
@@ -88,7 +95,7 @@ def _describe_higher_order(func: Any) -> Op:
         kind=None,
         product=PRODUCTS.get(name),
         rule=None,
-        composite=False,
+        in_parts=None,
         broadcasts=False,
         reads_values=False,
         takes_objects=False,
@@ -107,7 +114,7 @@ def _describe_overload(func: Any) -> Op:
     if kind is None and (Tag.pointwise in tags or Tag.view_copy in tags):
         kind = "element-wise" if Tag.pointwise in tags else "data movement"
     composite = torch._C._dispatch_has_kernel(func.name()) and (
-        func.has_kernel_for_dispatch_key(COMPOSITE)
+        func.has_kernel_for_dispatch_key(_COMPOSITE)
     )
     if name in ("lift_fresh", "scalar_tensor"):
         role = Role.CONSTANT
@@ -123,14 +130,14 @@ def _describe_overload(func: Any) -> Op:
     arguments = list(enumerate(schema.arguments))
     writes = [(i, x.name) for i, x in arguments if x.alias_info and x.alias_info.is_write]
     return Op(
-        func=func,
+        func=getattr(Tensor, name) if schema.name in _METHODS else func._op,
         name=name,
         full_name=schema.name,
         role=role,
         kind=kind,
         product=PRODUCTS.get(name),
         rule=RULES.get(schema.name.removeprefix("aten::")),
-        composite=composite,
+        in_parts=partial(func._op_dk, _COMPOSITE) if composite else None,
         broadcasts=pointwise and schema.name.startswith("aten::"),
         reads_values=reads_values,
         predictable="::" not in name and "quantize" not in name and not reads_values,

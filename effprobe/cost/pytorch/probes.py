@@ -30,7 +30,8 @@ def element_wise(op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Tenso
     key = (id(op), *kinds, *kwargs.items())
     if (dtype := _types.get(key)) is None:
         ones = [
-            torch.ones([1][: x.dim()], dtype=x.dtype) if isinstance(x, Tensor) else x for x in args
+            torch.ones([1][: x.dim()], dtype=x.dtype, device="cpu") if isinstance(x, Tensor) else x
+            for x in args
         ]
         dtype = _types[key] = op.func(*ones, **kwargs).dtype
     if op.writes:
@@ -71,6 +72,7 @@ def _zeros_serve(op: Op, tensors: list[Tensor], kept: set[int]) -> bool:
 
 
 def _zeros_as(tensor: Tensor) -> Tensor:
-    zeros = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
-    zeros.untyped_storage().fill_(0)
-    return zeros
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return torch.zeros(max(last, 0) + 1, dtype=tensor.dtype, device="cpu").as_strided(
+        tensor.shape, tensor.stride()
+    )

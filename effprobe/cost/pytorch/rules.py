@@ -10,7 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from effprobe.cost.pytorch.layouts import blank, blank_image, blank_in_order_of, looks_channels_last
+from effprobe.cost.pytorch.layouts import (
+    META,
+    blank,
+    blank_image,
+    blank_in_order_of,
+    dense_strides,
+    inner_first,
+    looks_channels_last,
+    shrunk,
+)
 
 Sizes = Sequence[int]
 Maybe = Tensor | None
@@ -113,34 +122,26 @@ def _with_addend(product: Callable[[Tensor, Tensor], Maybe]) -> Callable[..., Ma
 
 
 def _attention(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Maybe = None,
-    dropout: float = 0.0,
-    causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
+    q: Tensor, k: Tensor, v: Tensor, mask: Maybe = None, *rest: Any, **named: Any
 ) -> Maybe:
-    if q.dim() != 4 or k.dim() != 4 or dropout or not _fit(q, k.shape, k, v) or 0 in k.shape:
+    """Which kernel runs, and so the layout, changes between releases. A tiny run shows it."""
+    batch, key_batch = q.shape[:-2], k.shape[:-2]
+    if min(q.dim(), k.dim()) < 3 or k.shape[:-1] != v.shape[:-1] or q.shape[-1] != k.shape[-1]:
         return None
-    (batch, heads, queries, size), (_, key_heads, keys, _) = q.shape, k.shape
-    if k.shape[::3] != (batch, size) or (heads % key_heads if enable_gqa else heads != key_heads):
+    grouped = named.get("enable_gqa") and batch[:-1] == key_batch[:-1] and 0 not in key_batch
+    if batch[-1] % key_batch[-1] if grouped else batch != key_batch:
         return None
-    if mask is not None:
-        scores = (batch, heads, queries, keys)
-        if causal or mask.dtype not in (torch.bool, q.dtype) or mask.dim() < 2:
-            return None
-        if broadcast(scores, mask.shape) != scores:
-            return None
-    # The flash kernel follows the queries' layout, and the plain one gives a contiguous result.
-    flash = q.stride(3) == k.stride(3) == v.stride(3) == 1
-    if mask is not None:
-        flash = flash and mask.dim() != 3 and not mask.requires_grad
-    if 0 in q.stride():
+    scores = (*q.shape[:-1], k.shape[-2])
+    if mask is not None and broadcast(scores, mask.shape) != scores:
         return None
-    return blank_in_order_of([q], q.shape, q.dtype) if flash else blank(q.shape, q.dtype)
+    tiny = (each if each is None else shrunk(each) for each in (q, k, v, mask))
+    out = torch.nn.functional.scaled_dot_product_attention(*tiny, *rest, **named)
+    shape = (*q.shape[:-1], v.shape[-1])
+    if q.shape[-1] != v.shape[-1]:  # no fused kernel takes this, which the tiny sizes hide
+        return blank(shape, q.dtype)
+    return torch.empty_strided(
+        shape, dense_strides(shape, inner_first(out)), dtype=q.dtype, device=META
+    )
 
 
 def _batch_norm(

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _storage_id
 
 from effprobe.cost.pytorch import kinds, probes
+from effprobe.cost.pytorch.inventory import storage_of
 from effprobe.cost.pytorch.layouts import blank, blank_as
 from effprobe.cost.pytorch.operators import Op
 
@@ -45,12 +45,12 @@ class RealRunner:
 
     def will_repoint(self, tensor: Tensor) -> None:
         """It is about to get another shape or other memory, as by `resize_` or `.data =`."""
-        if _storage_id(tensor) not in self.made and not tensor.is_inference():
+        if storage_of(tensor) not in self.made and not tensor.is_inference():
             self._repointed.setdefault(id(tensor), (tensor, tensor.data))
 
     def run(self, op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
         for tensor in op.written(args, kwargs) if op.writes else ():
-            if _storage_id(tensor) not in self.made:
+            if storage_of(tensor) not in self.made:
                 self._undo.append((tensor.detach(), tensor.clone()))
         return op.func(*args, **kwargs)
 
@@ -84,13 +84,13 @@ class ShapeRunner(RealRunner):
             return result
         if op.product and len({each.dtype for each in tensors[:3]}) > 1:
             raise NeedsValues  # wrong, or right under autocast: meta kernels would accept either
-        if op.product and op.composite and not probes.is_quick(op, tensors):
+        if op.product and op.in_parts and not probes.is_quick(op, tensors):
             return IN_PARTS
         return probes.probe(op, args, kwargs, tensors, self._known)
 
     def _known(self, tensor: Tensor) -> bool:
         real = tensor.is_cpu and _small(tensor.numel(), tensor.dtype)
-        return real and not (self._spoiled and _storage_id(tensor) in self._spoiled)
+        return real and not (self._spoiled and storage_of(tensor) in self._spoiled)
 
     def _spoil(self, written: list[Tensor]) -> None:
         for tensor in written:
@@ -98,13 +98,13 @@ class ShapeRunner(RealRunner):
                 continue
             if not tensor.is_floating_point():
                 raise NeedsValues  # `tolist` would read it unseen
-            self._spoiled[_storage_id(tensor)] = tensor
+            self._spoiled[storage_of(tensor)] = tensor
 
     def _view_or_copy(self, op: Op, args: Any, kwargs: Any) -> Any:
         """Nothing changes device: which tensors are on the meta one is no part of the model."""
         tensor, *rest = args
         func = op.func
-        if op.name in ("to", "type_as"):
+        if op.name in kinds.CONVERTING:
             kwargs.pop("device", None)
             if rest and isinstance(rest[0], Tensor):
                 func, rest[0] = torch.ops.aten.to.dtype, rest[0].dtype
@@ -115,7 +115,7 @@ class ShapeRunner(RealRunner):
         stand_in = blank_as(tensor)
         moved = [stand_in.device if isinstance(x, torch.device) else x for x in rest]
         copy = func(stand_in, *moved, **kwargs)
-        return func(tensor, *rest, **kwargs) if _storage_id(copy) == _storage_id(stand_in) else copy
+        return func(tensor, *rest, **kwargs) if storage_of(copy) == storage_of(stand_in) else copy
 
 
 def _small(elements: int, dtype: torch.dtype) -> bool:

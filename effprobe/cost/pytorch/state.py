@@ -42,7 +42,7 @@ def borrowed(inventory: Inventory) -> Iterator[None]:
         mha = torch.backends.mha
         stack.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
         mha.set_fastpath_enabled(False)
-        stack.enter_context(torch.jit.optimized_execution(False))
+        stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         if "torch._dynamo" in sys.modules:  # a part of the model may be compiled
             stack.enter_context(torch.compiler.set_stance("force_eager"))

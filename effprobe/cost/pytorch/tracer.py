@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _storage_id
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from effprobe.cost.custom import FORMULAS
@@ -12,7 +11,7 @@ from effprobe.cost.pytorch import kinds
 from effprobe.cost.pytorch.footprints import UNCOUNTED, Footprint, bytes_of, footprint, packed_bytes
 from effprobe.cost.pytorch.inventory import Inventory, storage_of, storages_of
 from effprobe.cost.pytorch.memo import MEMO, remember, signature
-from effprobe.cost.pytorch.operators import COMPOSITE, KNOWN, Op, Role, describe, tensors_in
+from effprobe.cost.pytorch.operators import KNOWN, Op, Role, describe, tensors_in
 from effprobe.cost.pytorch.packed import packed_in, unpacked
 from effprobe.cost.pytorch.runners import IN_PARTS, RealRunner, ShapeRunner
 from effprobe.cost.tally import Tally
@@ -53,7 +52,7 @@ class Tracer(TorchDispatchMode):
         kwargs = kwargs or {}
         if op.role is not _WHOLE and op.full_name not in FORMULAS:
             if op.role is _FREE:
-                return func._op(*args, **kwargs)
+                return op.func(*args, **kwargs)
             return self._pass_through(op, args, kwargs)
         if not (self._remembers and op.predictable):
             return self._run(op, args, kwargs, tensors_in([*args, *kwargs.values()]))
@@ -67,9 +66,11 @@ class Tracer(TorchDispatchMode):
         key = tuple(parts)
         if (known := MEMO.get(key)) is None:
             return self._run(op, args, kwargs, tensors, key)
+        if known.footprint is None:
+            return op.func(*args, **kwargs)
         result = known.result(tensors[0])
         if known.layout:
-            self._activations[_storage_id(result)] = self.tally.allocate(known.footprint[2])
+            self._activations[storage_of(result)] = self.tally.allocate(known.footprint[2])
         self._book(op, tensors, known.footprint)
         return result
 
@@ -93,7 +94,7 @@ class Tracer(TorchDispatchMode):
         with self:
             if op.role is Role.BRANCH:
                 return args[1 if args[0] else 2](*args[3])
-            return op.func._op_dk(COMPOSITE, *args, **kwargs)
+            return op.in_parts(*args, **kwargs)
 
     def _run(self, op: Op, args: Any, kwargs: Any, inputs: list[Tensor], key: Any = None) -> Any:
         result = self.runner.run(op, args, kwargs, inputs)
@@ -103,7 +104,11 @@ class Tracer(TorchDispatchMode):
                 result = self._pass_through(op, args, kwargs)
             finally:
                 self._muted = muted
-        if self._muted or (op.name in kinds.MAY_BE_FREE and result is args[0]):
+        if self._muted:
+            return result
+        if op.name in kinds.MAY_BE_FREE and storage_of(result) == storage_of(args[0]):
+            if key and op.name not in kinds.CONVERTING:
+                remember(key, None, result, args[0])
             return result
         single = isinstance(result, Tensor)
         outputs = [result] if single else tensors_in([result])

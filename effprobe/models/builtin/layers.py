@@ -1,5 +1,6 @@
 """Parts that both ShuffleNets are made of."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -22,4 +23,4 @@ def depthwise_bn(channels: int, stride: int) -> list[nn.Module]:
 
 def shuffle(x: Tensor, groups: int) -> Tensor:
     """Deal the channels of each group out over all groups."""
-    return x.unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2)
+    return torch.unflatten(x, 1, (groups, -1)).transpose(1, 2).flatten(1, 2)
