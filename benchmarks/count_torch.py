@@ -1,9 +1,9 @@
 """How long counting a PyTorch model takes, beside fvcore and torch's FlopCounterMode.
 
 Each figure is a counter's first call on a model that has just been built: once with the models one
-after another in a process, and once with a new process for each. Imports are not timed. effprobe goes
-first, so only its peers find the model warm. FlopCounterMode also gets the meta device, where it does
-no arithmetic.
+after another in a process, and once with a new process for each. Imports are not timed. effprobe
+goes first, so only its peers find the model warm. FlopCounterMode also gets the meta device, where
+it does no arithmetic.
 """
 
 import gc

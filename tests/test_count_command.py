@@ -147,6 +147,11 @@ def object_array():
     return "real.npz"
 
 
+def configured(**sizes):
+    Path("config.json").write_text(json.dumps({"model_type": "bert", **sizes}))
+    return ["hf:.", "--input", "1x8"]
+
+
 LINEAR = "make = lambda: torch.nn.Linear(6, 9)"
 BAD = {
     "is empty": writing(b""),
@@ -177,6 +182,9 @@ BAD = {
     "Did you mean timm:resnet50?": lambda: ["timm:resnet_50"],
     "write torchvision:resnet50": lambda: ["resnet50"],
     "Cannot read the configuration": lambda: [f"hf:{Path.cwd()}"],
+    "not a multiple of the number": lambda: configured(hidden_size=30, num_attention_heads=4),
+    "Did you mean attention_mask?": lambda: [*configured(), "--input", "atention_mask=1x8"],
+    "no model class called BertConfig": lambda: [f"{configured()[0]}:BertConfig"],
     "a depth of 10, 16, 22": lambda: ["wrn_41_2"],
     "'G(X)' is not a block": lambda: ["wrn_10_1:G(x)"],
     "3 does not divide 16": lambda: ["wrn_10_1:G(3)"],

@@ -1,6 +1,7 @@
 """Counting leaves the model exactly as it was, also when it fails."""
 
 import copy
+import functools
 import gc
 import pickle
 from types import SimpleNamespace
@@ -8,8 +9,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 import torchvision
-from counting import randn
+import transformers
+from counting import Applies, randn
 from torch import nn
+from torch.ao import quantization
 
 import effprobe
 
@@ -115,3 +118,37 @@ def test_scripted_and_lazy_modules_stay_as_they_were():
     assert scripted.training
     assert scripted.num_batches_tracked == 0
     assert lazy.has_uninitialized_params()
+
+
+def test_an_observer_that_has_never_run_keeps_its_shapes():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3))
+    model.qconfig = quantization.get_default_qat_qconfig("x86")
+    quantization.prepare_qat(model, inplace=True)
+    before = state_of(model)
+    assert effprobe.count(model, (1, 3, 8, 8)).madds == 3888
+    assert state_of(model) == before
+
+
+def test_a_cache_among_the_inputs_is_put_back():
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "intermediate_size": 8, "vocab_size": 9}
+    model = transformers.LlamaModel(transformers.LlamaConfig(num_attention_heads=2, **sizes))
+    ids = torch.ones(1, 12, dtype=torch.long)
+    cache = model(ids).past_key_values
+    keys = cache.layers[0].keys
+    count = effprobe.count(model, {"input_ids": ids[:, :1], "past_key_values": cache})
+    assert count.by_kind["attention"].madds == 2 * 13 * 32
+    assert cache.layers[0].keys is keys
+
+
+@pytest.mark.parametrize("ending", [torch.relu, torch.nonzero])
+def test_a_table_that_stays_in_a_global_cache_is_a_real_one(ending):
+    @functools.cache
+    def table(size, device):
+        steps = torch.arange(size, device=device).float()
+        return (steps[:, None] @ torch.ones(1, size)).cos()
+
+    effprobe.count(Applies(lambda x: ending(x @ table(300, x.device))), (2, 300))
+    x = torch.ones(2, 300, requires_grad=True)
+    (x @ table(300, x.device)).sum().backward()
+    assert table.cache_info().hits
+    assert table(300, x.device).equal(table.__wrapped__(300, x.device))

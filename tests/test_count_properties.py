@@ -10,8 +10,9 @@ from real_run import madds_in_real_run
 from torch import nn
 
 import effprobe
+from effprobe.cost.pytorch.disguise import NeedsValues
 from effprobe.cost.pytorch.inventory import Inventory
-from effprobe.cost.pytorch.runners import NeedsValues, ShapeRunner
+from effprobe.cost.pytorch.runners import ShapeRunner
 from effprobe.cost.pytorch.tracer import Tracer
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -69,6 +71,7 @@ CASES = {
     "broadcast matmul": (lambda: Applies(torch.matmul), [(1, 1, 5, 6), (1, 4, 6, 7)], 840),
     "matrix and vector": (lambda: Applies(torch.matmul), [(5, 6), (6,)], 30),
     "two vectors": (lambda: Applies(torch.dot), [(6,), (6,)], 6),
+    "vecdot": (lambda: Applies(torch.linalg.vecdot), [(2, 8), (8,)], 16),
     "tensordot": (lambda: Applies(torch.tensordot), [(3, 4, 5), (4, 5, 6)], 360),
     "addbmm": (lambda: Applies(torch.addbmm), [(3, 5), (2, 3, 4), (2, 4, 5)], 120),
     "einsum": (lambda: einsum("bihd,bjhd->bhij"), [(1, 37, 3, 11), (1, 29, 3, 11)], 35409),
@@ -202,6 +205,60 @@ def test_values_written_into_a_real_tensor_are_not_taken_for_zeros():
     assert effprobe.count(Applies(forward), torch.ones(3, 3)).madds == 27
 
 
+def guarded(x):
+    try:
+        return bool(x.abs().sum() > 0) and bool(x.tolist())
+    except Exception:
+        return False
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda x: x.device.type == "cpu",
+        lambda x: x.exp().chunk(1)[0].is_cpu,
+        lambda x: x.t().device == torch.ones(1).device,
+        guarded,
+    ],
+)
+def test_the_model_takes_the_path_of_a_real_run(test):
+    assert effprobe.count(Applies(lambda x: x @ x if test(x) else x), (3, 3)).madds == 27
+
+
+def test_keywords_reach_an_exported_program_in_any_order():
+    class Keywords(nn.Module):
+        def forward(self, x, *, y, z):
+            return (y @ x).sum() + (z @ x @ x).sum()
+
+    x, y, z = randn((8, 8), (5, 8), (3, 8))
+    sizes = {"x": None, "z": {0: torch.export.Dim("a")}, "y": {0: torch.export.Dim("b")}}
+    program = torch.export.export(Keywords(), (x,), {"z": z, "y": y}, dynamic_shapes=sizes)
+    assert effprobe.count(program.module(), ((x,), {"y": y, "z": z})).madds == 11 * 64
+    assert effprobe.count(program, {"y": y, "x": x, "z": z}).madds == 11 * 64
+
+
+@pytest.mark.parametrize("sparse", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr])
+def test_a_sparse_product_is_not_taken_for_a_dense_one(sparse):
+    count = effprobe.count(Applies(torch.matmul), (sparse(torch.eye(100)), *randn((100, 8))))
+    assert (count.madds, count.uncounted) == (0, ["aten::matmul"])
+
+
+def test_a_packed_sequence_is_an_input():
+    packed = pack_padded_sequence(*randn((5, 2, 6)), [5, 3])
+    assert effprobe.count(nn.LSTM(6, 10), packed).madds == 8 * 640
+
+
+def test_the_batch_is_not_guessed_where_the_sequence_comes_first():
+    with pytest.raises(effprobe.UsageError, match="unclear where the batch"):
+        effprobe.count(nn.LSTM(6, 10), randn((13, 1, 6)), batch=2)
+
+
+def test_tensors_inside_objects_are_activations():
+    model = Applies(lambda given: SimpleNamespace(a=given.x.exp(), b=given.x.sin().sin()))
+    totals = effprobe.count(model, SimpleNamespace(x=torch.ones(100))).totals
+    assert (totals.weight_bytes, totals.peak_activation_bytes) == (0, 1200)
+
+
 @torch.library.custom_op("effprobe_tests::hidden", mutates_args=())
 def hidden(x: torch.Tensor, w: torch.Tensor, repeats: int) -> torch.Tensor:
     return x @ w
@@ -277,6 +334,7 @@ def test_kinds_and_modules_add_up_to_the_totals():
     count = effprobe.count(model, (1, 3, 224, 224))
     assert count.params == sum(each.numel() for each in model.parameters())
     assert count.by_kind["not run"].params == count.by_module["aux1"].params * 2 + 2048
+    assert "never read, as in aux1.fc1" in str(count)
     columns = ["params", "madds", "memory_bytes"]
     whole = [count.params, count.madds, count.memory_bytes]
     assert count.frame()[columns].sum().tolist() == whole

@@ -230,6 +230,20 @@ def test_seven_billion_parameters_need_no_memory(tmp_path):
     assert count.madds - count.by_kind["attention"].madds - linear in (0, 64 * 2048)  # its angles
 
 
+def test_a_mixture_of_experts_counts_the_experts_that_each_token_meets(tmp_path):
+    transformers.MixtralConfig(num_hidden_layers=1).save_pretrained(tmp_path)
+    count = effprobe.count(f"hf:{tmp_path}", "1x16")
+    assert count.uncounted == []
+    assert count.by_module["layers.0.mlp.experts"].madds == 16 * 2 * 3 * 4096 * 14336
+
+
+def test_generated_text_has_the_end_that_a_classifier_looks_for(tmp_path):
+    sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": 900}
+    transformers.BartConfig(**sizes).save_pretrained(tmp_path)
+    count = effprobe.count(f"hf:{tmp_path}:BartForSequenceClassification", "1x5")
+    assert count.by_module["classification_head"].madds == 16 * 16 + 16 * 3
+
+
 def test_transformers_weights_load_under_their_prefix(tmp_path):
     sizes = {"hidden_size": 12, "num_hidden_layers": 1, "intermediate_size": 8, "vocab_size": 9}
     model = transformers.BertForPreTraining(transformers.BertConfig(**sizes))

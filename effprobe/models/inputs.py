@@ -49,6 +49,8 @@ class Input:
     """The model takes no other shape."""
     vocabulary: int = 2
     """Generated ids stay below it."""
+    last_id: int | None = None
+    """What generated sequences end with."""
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -150,6 +152,8 @@ def generated(spec: Input, seed: int, length: int) -> NDArray[Any]:
         values = length
     else:
         values = np.random.default_rng(seed).integers(spec.vocabulary, size=spec.sizes[-1:] or None)
+        if spec.last_id is not None and spec.sizes:
+            values[-1:] = spec.last_id
     return np.broadcast_to(values, spec.sizes).astype(spec.dtype, order="C")
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
 from effprobe.errors import UsageError
 from effprobe.models.inputs import (
@@ -36,12 +37,22 @@ class Network:
 
     def fed(self, inputs: object, batch: int | None) -> tuple["Network", Settled]:
         """`inputs` describe the tensors, or are the very arguments to call the module with."""
-        if inputs is None or is_description(inputs):
+        if inputs is None or is_description(inputs) or self._names_fixed_inputs(inputs):
             network, given = self, given_inputs(inputs)
         else:
             network, given = called_with(self.module, inputs), []
         settled = network._settle(given, batch)
         return network, Settled(settled.inputs, [*filter(None, [self.remark]), *settled.assumed])
+
+    @property
+    def _stated(self) -> list[Input]:
+        return [leaf for leaf in tree_flatten(self.call)[0] if isinstance(leaf, Input)]
+
+    def _names_fixed_inputs(self, inputs: object) -> bool:
+        """An exported program takes no keyword for what was exported by position."""
+        return isinstance(inputs, Mapping) and set(inputs) <= {
+            x.name for x in self._stated if x.fixed
+        }
 
     def _settle(self, given: Sequence[Input], batch: int | None) -> Settled:
         if self.call is None and not given:
@@ -49,9 +60,11 @@ class Network:
                 "The model does not state its input. Add --input, as in --input 1x3x224x224 or "
                 "--input NAME=1x128:int64; in Python, pass the inputs after the model."
             )
-        stated = [leaf for leaf in tree_flatten(self.call)[0] if isinstance(leaf, Input)]
+        stated = self._stated
         if not any(each.fixed for each in stated):
             self._check_names({each.name for each in given} - {each.name for each in stated})
+        if batch and any(getattr(x, "batch_first", None) is False for x in self.module.modules()):
+            _refuse_unclear_batch([*given, *stated])
         weight = next((p for p in self.module.parameters() if p.is_floating_point()), None)
         float_type = "float32" if weight is None else str(weight.dtype).removeprefix("torch.")
         return settle(stated, given, batch, float_type)
@@ -94,7 +107,8 @@ class Network:
         for name in sorted(filter(None, names)):
             known = parameters_of(self.module)
             anything = any(each.kind is each.VAR_KEYWORD for each in known.values())
-            if known and name not in known and not anything:
+            misspelt = not anything or suggestion(name, known, cutoff=0.85)
+            if known and name not in known and misspelt:
                 raise UsageError(
                     f"The model has no input called {name}. "
                     f"It takes {', '.join(known)}.{suggestion(name, known)}"
@@ -150,6 +164,20 @@ def _takes_a_list(module: nn.Module, length: int) -> bool:
 
 
 def _stated(value: object, name: str | None) -> object:
+    """Sparse and nested tensors, and packed sequences, are passed on as they are."""
+
+    def described(leaf: object, name: str | None = None) -> object:
+        dense = isinstance(leaf, Tensor) and leaf.layout is torch.strided and not leaf.is_nested
+        return holding(leaf, name) if dense or isinstance(leaf, np.ndarray) else leaf
+
     if isinstance(value, Tensor | np.ndarray):
-        return holding(value, name)
-    return tree_map_only((Tensor, np.ndarray), holding, value)
+        return described(value, name)
+    return tree_map(described, value, is_leaf=lambda x: isinstance(x, PackedSequence))
+
+
+def _refuse_unclear_batch(inputs: list[Input]) -> None:
+    if inputs and inputs[0].shape and inputs[0].shape[0] not in (1, BATCH):
+        raise UsageError(
+            f"The model has layers that take the sequence first, so it is unclear where the batch "
+            f"of {inputs[0].spelling} is. Leave --batch out, and give the batch in the input."
+        )

@@ -54,8 +54,10 @@ class TorchModel:
                 try:
                     with torch.device("meta"):
                         return self.make()
-                except (RuntimeError, NotImplementedError, TypeError):
-                    pass  # its constructor reads the values of tensors
+                except EffprobeError:
+                    raise
+                except Exception:
+                    pass  # its constructor may read the values of tensors
             try:
                 network = self.make()
             except EffprobeError:

@@ -5,6 +5,7 @@ from effprobe.results.counts import Counted, Totals
 
 _COLUMNS = ["Params", "FLOPs", "%", "Activations", "Weights", "% MAC", "FLOPs/B", "Peak"]
 _MOST_INPUTS_SHOWN = 8
+_NOTABLE_SHARE = 0.02
 
 
 def facts(count: Counted) -> dict[str, str]:
@@ -35,6 +36,12 @@ def warnings(count: Counted) -> list[str]:
         lines.append(
             f"Not counted: {printable(', '.join(count.uncounted))}. The totals lack any products "
             "in there. effprobe.register_formula adds a formula."
+        )
+    unused = [each for each in count.operators if each.kind == "not run"]
+    if (params := sum(each.params for each in unused)) > _NOTABLE_SHARE * count.params:
+        largest = printable(max(unused, key=lambda each: each.params).module or "the top level")
+        lines.append(
+            f"With this input, {scaled(params)} parameters are never read, as in {largest}."
         )
     if count.depends_on_values:
         lines.append(

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from effprobe.cost.pytorch.disguise import NeedsValues, disguised
 from effprobe.cost.pytorch.inventory import Inventory, follow_exported_graphs
 from effprobe.cost.pytorch.runners import RealRunner, ShapeRunner
-from effprobe.cost.pytorch.state import borrowed, scratch_copy
+from effprobe.cost.pytorch.state import borrowed, holds_state, scratch_copy
 from effprobe.cost.pytorch.tracer import Tracer
 from effprobe.cost.tally import Tally
 from effprobe.errors import EffprobeError, UsageError, described
@@ -33,18 +34,20 @@ def count(network: Network, inputs: list[Input], seed: int) -> Tally:
     inventory = Inventory(network.module)
     if nn.UninitializedParameter in {type(each) for each, _ in inventory.parameters.values()}:
         return count(_with_weights_made(network, inputs, seed), inputs, seed)
-    shapes = _tracer(
-        inventory, ShapeRunner(), blanks := network.arguments(inputs, seed, blank=True)
-    )
+    blanks = network.arguments(inputs, seed, blank=True)
+    disguised([each for each in tree_leaves(blanks) if isinstance(each, Tensor)])
+    shapes = _tracer(inventory, ShapeRunner(), blanks)
     try:
         return _trace(network.module, inventory, shapes, blanks, _no_collections())
     except EffprobeError:
         raise
-    except Exception as error:
+    except (Exception, NeedsValues) as error:
         if any(each.is_meta for each, _ in inventory.parameters.values()):
             raise NeedsWeights(
-                f"{_failure(inputs, error)} If the input is right, the count needs real values: "
-                "give the model real weights instead of those on the meta device."
+                "Shapes alone do not settle this count, and the model's weights are on the meta "
+                "device. Give it real ones."
+                if isinstance(error, NeedsValues)
+                else f"{_failure(inputs, error)} Check --input, or give the model real weights."
             ) from error
     so_far = max((each.live_bytes for each in shapes.tally.operators()), default=0)
     require_memory(2 * so_far, "Shapes alone do not settle this count, and a real run")
@@ -96,7 +99,7 @@ def _trace(
     meanwhile: AbstractContextManager[object],
 ) -> Tally:
     args, kwargs = arguments
-    with borrowed(inventory), torch.inference_mode(), tracer.runner:
+    with borrowed(inventory, tree_leaves(arguments)), torch.inference_mode(), tracer.runner:
         follow_exported_graphs(inventory)
         with meanwhile, tracer:
             result = module(*args, **kwargs)
@@ -115,8 +118,15 @@ def _no_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _tensors(tree: object) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+def _tensors(tree: object, depth: int = 3) -> list[Tensor]:
+    """Also those in dataclasses, caches and other objects."""
+    found = []
+    for leaf in tree_leaves(tree):
+        if isinstance(leaf, Tensor):
+            found.append(leaf)
+        elif depth and holds_state(leaf):
+            found += _tensors(list(vars(leaf).values()), depth - 1)
+    return found
 
 
 def _with_weights_made(network: Network, inputs: list[Input], seed: int) -> Network:

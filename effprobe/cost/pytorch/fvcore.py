@@ -60,7 +60,7 @@ def _by_operator(network: Network, inputs: list[Input], seed: int) -> Counter[st
     try:
         # Tracing adds hooks and really runs, so it gets a copy.
         flat = _TakesTensors(scratch_copy(network.module), leaves, layout)
-        with borrowed(Inventory(flat)), torch.no_grad():
+        with borrowed(Inventory(flat), leaves), torch.no_grad():
             from fvcore.nn import FlopCountAnalysis  # in here, since importing it warns
 
             analysis = FlopCountAnalysis(flat, tensors)

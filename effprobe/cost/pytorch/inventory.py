@@ -93,8 +93,9 @@ class _GraphWalker(torch.fx.Interpreter):
         self._inventory = inventory
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        exported_order = self.module._in_spec.child(1).context  # type: ignore[union-attr, operator]
         try:
-            return self.run(*args, *kwargs.values())
+            return self.run(*args, *(kwargs[name] for name in exported_order))
         finally:
             self._inventory.graph_scope = ""
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from effprobe.cost.pytorch.disguise import Disguised
 from effprobe.cost.pytorch.footprints import Footprint
 from effprobe.cost.pytorch.layouts import META
 
 _MOST_REMEMBERED = 20_000
 _SCALARS = frozenset({int, float, bool, type(None)})
-_TENSORS = frozenset({Tensor, torch.nn.Parameter})
+_TENSORS = frozenset({Disguised, Tensor, torch.nn.Parameter})
 
 
 class Remembered(NamedTuple):
@@ -23,7 +24,9 @@ class Remembered(NamedTuple):
         if self.layout is None:
             return first
         shape, strides, dtype = self.layout
-        return torch.empty_strided(shape, strides, dtype=dtype, device=META)
+        result = torch.empty_strided(shape, strides, dtype=dtype, device=META)
+        result.__class__ = Disguised
+        return result
 
 
 MEMO: dict[tuple[object, ...], Remembered] = {}

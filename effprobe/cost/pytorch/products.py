@@ -9,6 +9,7 @@ from torch import Tensor
 from effprobe.cost import formulas
 from effprobe.cost.formulas import Work
 from effprobe.cost.pytorch.packed import packed_in, unpacked
+from effprobe.cost.pytorch.rules import broadcast
 
 Args = Sequence[Any]
 Product = Callable[[Args, Tensor], Work]
@@ -63,6 +64,16 @@ def _summed_bmm(args: Args, out: Tensor) -> Work:
     return formulas.matmul(out.shape, batch * inner, bias=True)
 
 
+def _grouped_mm(args: Args, out: Tensor) -> Work:
+    """Between two matrices, the groups share the inner axis out among them."""
+    shared_out = args[0].dim() == args[1].dim() == 2
+    return formulas.matmul(out.shape[-2:] if shared_out else out.shape, args[0].shape[-1])
+
+
+def _vecdot(args: Args, out: Tensor) -> Work:
+    return formulas.matmul((), prod(broadcast(args[0].shape, args[1].shape) or ()))
+
+
 def _attention(args: Args, out: Tensor) -> Work:
     keys, key_size = args[1].shape[-2:]
     return formulas.attention(prod(out.shape[:-1]), keys, key_size, out.shape[-1])
@@ -106,6 +117,8 @@ _BY_NAMES: dict[str, Product] = {
     "matmul linalg_matmul mm bmm mv dot vdot _int_mm _scaled_mm quantized::matmul": _matmul(),
     "_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu": _matmul(),
     "addmm addmv baddbmm _addmm_activation": _matmul(left=1, bias_at=0),
+    "_grouped_mm _scaled_grouped_mm transformers::grouped_mm_fallback": _grouped_mm,
+    "linalg_vecdot": _vecdot,
     "addbmm": _summed_bmm,
     "bilinear": lambda args, out: formulas.bilinear(out.shape, args[2].shape, bias=_given(args, 3)),
     "einsum": lambda args, out: formulas.einsum(args[0], [x.shape for x in args[1]], out.shape),

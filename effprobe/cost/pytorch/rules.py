@@ -112,6 +112,11 @@ def _mm(left: Tensor, right: Tensor) -> Maybe:
     return _matmul(left, right) if left.dim() == right.dim() == 2 else None
 
 
+def _grouped_mm(left: Tensor, right: Tensor, *_: object, **__: object) -> Maybe:
+    """Each row goes through one expert's matrix. The meta kernel takes bfloat16 only."""
+    return _mm(left, right[0]) if right.dim() == 3 else None
+
+
 def _with_addend(product: Callable[[Tensor, Tensor], Maybe]) -> Callable[..., Maybe]:
     def rule(addend: Tensor, left: Tensor, right: Tensor, **_scales: float) -> Maybe:
         out = product(left, right)
@@ -134,7 +139,7 @@ def _attention(
     scores = (*q.shape[:-1], k.shape[-2])
     if mask is not None and broadcast(scores, mask.shape) != scores:
         return None
-    tiny = (each if each is None else shrunk(each) for each in (q, k, v, mask))
+    tiny: list[Any] = [each if each is None else shrunk(each) for each in (q, k, v, mask)]
     out = torch.nn.functional.scaled_dot_product_attention(*tiny, *rest, **named)
     shape = (*q.shape[:-1], v.shape[-1])
     if q.shape[-1] != v.shape[-1]:  # no fused kernel takes this, which the tiny sizes hide
@@ -237,7 +242,7 @@ def _cat(parts: Sequence[Tensor], dim: int = 0) -> Maybe:
 def _embedding(table: Tensor, ids: Tensor, *_: object) -> Maybe:
     if table.dim() != 2 or ids.dtype not in (torch.int64, torch.int32):
         return None
-    if ids.is_cpu and ids.numel() and not 0 <= int(ids.min()) <= int(ids.max()) < len(table):
+    if not ids.is_meta and ids.numel() and not 0 <= int(ids.min()) <= int(ids.max()) < len(table):
         raise IndexError(f"an id is outside the {len(table)} rows of an embedding")
     return blank((*ids.shape, table.shape[1]), table.dtype)
 
@@ -297,6 +302,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "matmul": _matmul,
     "mm": _mm,
     "bmm": _bmm,
+    "_grouped_mm": _grouped_mm,
     "addmm": _with_addend(_mm),
     "baddbmm": _with_addend(_bmm),
     "scaled_dot_product_attention": _attention,

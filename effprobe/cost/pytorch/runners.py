@@ -7,22 +7,18 @@ import torch
 from torch import Tensor
 
 from effprobe.cost.pytorch import kinds, probes
+from effprobe.cost.pytorch.disguise import CPU, NeedsValues
 from effprobe.cost.pytorch.inventory import storage_of
-from effprobe.cost.pytorch.layouts import blank, blank_as
-from effprobe.cost.pytorch.operators import Op
+from effprobe.cost.pytorch.layouts import META, blank, blank_as
+from effprobe.cost.pytorch.operators import Op, tensors_in
 
-# Masks, positions and other small things are worked out for real, since models branch on them.
-_MOST_INTEGERS = 2**20
-_MOST_FLOATS = 2**12
-
-_CPU = torch.device("cpu")
+# Whatever follows from constants, integer inputs and small weights is worked out for real: models
+# branch on masks, and keep tables in caches that outlive the count.
+_MOST_WORKED_OUT = 2**22
+_SMALL_WEIGHT = 2**12
 
 IN_PARTS = object()
 """Returned for an operator whose result is best found through the operators that it calls."""
-
-
-class NeedsValues(Exception):
-    """Shapes alone do not say what happens next."""
 
 
 class RealRunner:
@@ -52,7 +48,12 @@ class RealRunner:
         for tensor in op.written(args, kwargs) if op.writes else ():
             if storage_of(tensor) not in self.made:
                 self._undo.append((tensor.detach(), tensor.clone()))
-        return op.func(*args, **kwargs)
+                self.will_repoint(tensor)  # observers resize theirs inside the kernel
+        if op.writes or op.name in kinds.MAY_BE_FREE:
+            return op.func(*args, **kwargs)
+        # An inference tensor that stayed in a cache would break training later.
+        with torch.inference_mode(False), torch.no_grad():
+            return op.func(*args, **kwargs)
 
 
 class ShapeRunner(RealRunner):
@@ -63,7 +64,7 @@ class ShapeRunner(RealRunner):
 
     def run(self, op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
         if not tensors:
-            return _create(op, args, kwargs)
+            return self._create(op, args, kwargs)
         if not op.predictable and ("quantize" in op.name or "higher_order" in op.name):
             raise NeedsValues(op.full_name)
         if op.name in kinds.MAY_BE_FREE:
@@ -73,11 +74,8 @@ class ShapeRunner(RealRunner):
             result = probes.element_wise(op, args, kwargs, tensors)
         elif op.rule and "out" not in kwargs:
             result = op.rule(*args, **kwargs)
-        if tensors[0].is_cpu and not op.product and all(map(self._known, tensors)):
-            if "device" in kwargs:
-                kwargs["device"] = _CPU
-            if _stays_small(op, args, result):
-                return super().run(op, args, kwargs, tensors)
+        if all(map(self._known, tensors)) and _stays_small(op, args, result):
+            return self._work_out(op, args, kwargs, tensors)
         if op.writes:
             self._spoil(op.written(args, kwargs))
         if result is not None:
@@ -86,11 +84,33 @@ class ShapeRunner(RealRunner):
             raise NeedsValues  # wrong, or right under autocast: meta kernels would accept either
         if op.product and op.in_parts and not probes.is_quick(op, tensors):
             return IN_PARTS
-        return probes.probe(op, args, kwargs, tensors, self._known)
+        try:
+            return probes.probe(op, args, kwargs, tensors, self._known)
+        except Exception as error:
+            if op.reads_values or "::" in op.name:
+                raise NeedsValues from error
+            raise
+
+    def _work_out(self, op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
+        if "device" in kwargs:
+            kwargs["device"] = CPU
+        return super().run(op, args, kwargs, tensors)
+
+    def _create(self, op: Op, args: Any, kwargs: Any) -> Any:
+        """A tensor from nothing: real unless it is large, whichever device the model asks for."""
+        shapes = [arg for arg in args if isinstance(arg, list)]
+        if len(shapes) != 1 or prod(shapes[0]) <= _MOST_WORKED_OUT:
+            return self._work_out(op, args, kwargs, [])
+        tiny = [[1] * len(arg) if arg is shapes[0] else arg for arg in args]
+        return blank(shapes[0], self._work_out(op, tiny, kwargs, []).dtype)
 
     def _known(self, tensor: Tensor) -> bool:
-        real = tensor.is_cpu and _small(tensor.numel(), tensor.dtype)
-        return real and not (self._spoiled and storage_of(tensor) in self._spoiled)
+        if tensor.is_meta or not tensor.is_cpu:
+            return False
+        storage = storage_of(tensor)
+        weight = tensor.is_floating_point() and storage not in self.made
+        most = _SMALL_WEIGHT if weight else _MOST_WORKED_OUT
+        return tensor.numel() <= most and storage not in self._spoiled
 
     def _spoil(self, written: list[Tensor]) -> None:
         for tensor in written:
@@ -109,7 +129,7 @@ class ShapeRunner(RealRunner):
             if rest and isinstance(rest[0], Tensor):
                 func, rest[0] = torch.ops.aten.to.dtype, rest[0].dtype
             elif rest and isinstance(rest[0], torch.device):
-                rest[0] = tensor.device
+                rest[0] = META if tensor.is_meta else tensor.device
         if tensor.is_meta or self._known(tensor):
             return func(tensor, *rest, **kwargs)
         stand_in = blank_as(tensor)
@@ -118,23 +138,9 @@ class ShapeRunner(RealRunner):
         return func(tensor, *rest, **kwargs) if storage_of(copy) == storage_of(stand_in) else copy
 
 
-def _small(elements: int, dtype: torch.dtype) -> bool:
-    return elements <= (_MOST_FLOATS if dtype.is_floating_point else _MOST_INTEGERS)
-
-
 def _stays_small(op: Op, args: Any, result: Any) -> bool:
     if isinstance(result, Tensor):
-        return _small(result.numel(), result.dtype)
-    return op.name != "repeat" or prod(args[1]) <= _MOST_FLOATS
-
-
-def _create(op: Op, args: Any, kwargs: Any) -> Any:
-    """A tensor from nothing: real unless it is large, whichever device the model asks for."""
-    if "device" in kwargs:
-        kwargs["device"] = _CPU
-    shapes = [arg for arg in args if isinstance(arg, list)]
-    if len(shapes) != 1 or prod(shapes[0]) <= _MOST_FLOATS:
-        return op.func(*args, **kwargs)
-    tiny = [[1] * len(arg) if arg is shapes[0] else arg for arg in args]
-    dtype = op.func(*tiny, **kwargs).dtype
-    return op.func(*args, **kwargs) if _small(prod(shapes[0]), dtype) else blank(shapes[0], dtype)
+        return result.numel() <= _MOST_WORKED_OUT
+    if op.name == "repeat":
+        return bool(args[0].numel() * prod(args[1]) <= _MOST_WORKED_OUT)
+    return not op.product or prod(map(Tensor.numel, tensors_in(args))) <= _MOST_WORKED_OUT

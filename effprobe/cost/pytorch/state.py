@@ -6,7 +6,7 @@ import sys
 import types
 import warnings
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain, filterfalse
 from typing import Any
@@ -20,13 +20,13 @@ _CONTAINERS = frozenset({dict, OrderedDict, defaultdict, list, set, deque})
 _PLAIN = frozenset({int, float, bool, str, tuple, type(None), Tensor, nn.Parameter})
 _NOT_STATE = (nn.Module, Tensor, type, types.ModuleType, torch.fx.Graph)
 # Far enough for a cache in a helper object, and short of a whole program behind a back reference.
-_DEPTH = 3
+_DEPTH = 4
 
 
 @contextmanager
-def borrowed(inventory: Inventory) -> Iterator[None]:
+def borrowed(inventory: Inventory, arguments: Sequence[object] = ()) -> Iterator[None]:
     """What `forward` assigns or caches is dropped afterwards. Runners undo writes to tensors."""
-    snapshot = _Snapshot(inventory.modules)
+    snapshot = _Snapshot(inventory.modules, arguments)
     scripted = list(filter(_trains_in_script, inventory.modules)) if inventory.scripted else []
     with ExitStack() as stack:
         stack.callback(snapshot.restore)
@@ -63,9 +63,9 @@ def _trains_in_script(module: nn.Module) -> bool:
 
 
 class _Snapshot:
-    """Shallow copies of every container that the modules reach, made a level at a time."""
+    """Shallow copies of every container that modules and arguments reach, a level at a time."""
 
-    def __init__(self, modules: list[nn.Module]) -> None:
+    def __init__(self, modules: list[nn.Module], arguments: Sequence[object]) -> None:
         self._fields = list(map(vars, modules))
         self._fields_before = list(map(dict.copy, self._fields))
         self._empty: list[Any] = []
@@ -73,13 +73,14 @@ class _Snapshot:
         shared = [x for kind in set(map(type, modules)) for x in vars(kind).values()]
         level = [each for each in shared if type(each) in _CONTAINERS]
         level += chain.from_iterable(map(dict.values, self._fields))
+        level += arguments
         seen: set[int] = set()
         for _ in range(_DEPTH):
             level = [each for each in level if type(each) not in _PLAIN]
             objects = [each for each in level if type(each) not in _CONTAINERS]
             if objects:
                 level = [each for each in level if type(each) in _CONTAINERS]
-                level += [vars(each) for each in objects if _holds_state(each)]
+                level += [vars(each) for each in objects if holds_state(each)]
             self._empty += filterfalse(None, level)
             filled = {id(each): each for each in filter(None, level) if id(each) not in seen}
             seen.update(filled)
@@ -101,7 +102,7 @@ class _Snapshot:
                 refill(before)
 
 
-def _holds_state(value: object) -> bool:
+def holds_state(value: object) -> bool:
     return not isinstance(value, _NOT_STATE) and bool(type(value).__dictoffset__)
 
 

@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from effprobe.cost.custom import FORMULAS
 from effprobe.cost.pytorch import kinds
+from effprobe.cost.pytorch.disguise import disguised
 from effprobe.cost.pytorch.footprints import UNCOUNTED, Footprint, bytes_of, footprint, packed_bytes
 from effprobe.cost.pytorch.inventory import Inventory, storage_of, storages_of
 from effprobe.cost.pytorch.memo import MEMO, remember, signature
@@ -52,7 +53,7 @@ class Tracer(TorchDispatchMode):
         kwargs = kwargs or {}
         if op.role is not _WHOLE and op.full_name not in FORMULAS:
             if op.role is _FREE:
-                return op.func(*args, **kwargs)
+                return disguised(op.func(*args, **kwargs), args)
             return self._pass_through(op, args, kwargs)
         if not (self._remembers and op.predictable):
             return self._run(op, args, kwargs, tensors_in([*args, *kwargs.values()]))
@@ -67,7 +68,7 @@ class Tracer(TorchDispatchMode):
         if (known := MEMO.get(key)) is None:
             return self._run(op, args, kwargs, tensors, key)
         if known.footprint is None:
-            return op.func(*args, **kwargs)
+            return disguised(op.func(*args, **kwargs), args)
         result = known.result(tensors[0])
         if known.layout:
             self._activations[storage_of(result)] = self.tally.allocate(known.footprint[2])
@@ -84,7 +85,7 @@ class Tracer(TorchDispatchMode):
 
     def _pass_through(self, op: Op, args: Any, kwargs: Any) -> Any:
         if op.role is Role.CONSTANT:
-            constant = self.runner.run(op, args, kwargs, []) if kwargs else op.func(*args)
+            constant = self.runner.run(op, args, kwargs, [])
             # It may have the address of an activation that is gone.
             self._activations.pop(storage_of(constant), None)
             return constant
@@ -97,7 +98,7 @@ class Tracer(TorchDispatchMode):
             return op.in_parts(*args, **kwargs)
 
     def _run(self, op: Op, args: Any, kwargs: Any, inputs: list[Tensor], key: Any = None) -> Any:
-        result = self.runner.run(op, args, kwargs, inputs)
+        result = disguised(self.runner.run(op, args, kwargs, inputs), args)
         if result is IN_PARTS:
             muted, self._muted = self._muted, True
             try:

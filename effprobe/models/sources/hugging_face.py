@@ -24,9 +24,9 @@ def from_hugging_face(text: str, classes: int | None, *, trust: bool) -> Network
     if classes:
         config.num_labels = classes
     stated = [x for x in config.architectures or () if not x.endswith(_PRETRAINING_HEADS)]
-    if chosen and not hasattr(transformers, chosen):
+    if chosen and not (hasattr(transformers, chosen) and re.search("Model|For[A-Z]", chosen)):
         hint = suggestion(chosen, dir(transformers))
-        raise UsageError(f"transformers has no class called {chosen}.{hint}")
+        raise UsageError(f"transformers has no model class called {chosen}.{hint}")
     kind = getattr(transformers, chosen or next(iter(stated), ""), transformers.AutoModel)
     if hasattr(kind, "from_config"):
         module = kind.from_config(config, trust_remote_code=trust)
@@ -41,7 +41,9 @@ def transformers_network(module: Any) -> Network:
     names = [main] if isinstance(main, str) else list(main)
     if hasattr(config, "vision_config") and "input_ids" in accepted and "return_loss" in accepted:
         names = ["input_ids", "pixel_values"]  # two towers, as in CLIP
-    if config.is_encoder_decoder and "decoder_input_ids" in accepted:
+    # Classifiers and span finders feed their decoder themselves.
+    feeds_itself = type(module).__name__.endswith(("Classification", "QuestionAnswering"))
+    if config.is_encoder_decoder and "decoder_input_ids" in accepted and not feeds_itself:
         names.append("decoder_input_ids")
     return Network(module, ((), {name: _input(name, config) for name in names}))
 
@@ -65,8 +67,11 @@ def _configuration(transformers: Any, name: str, *, trust: bool) -> Any:
 def _input(name: str, config: Any) -> Input:
     if name.endswith("input_ids"):
         length = "target_length" if name.startswith("decoder") else "sequence_length"
-        vocabulary = getattr(config.get_text_config(), "vocab_size", Input.vocabulary)
-        return Input(name, (BATCH, length), "int64", vocabulary=vocabulary)
+        text = config.get_text_config()
+        vocabulary = getattr(text, "vocab_size", Input.vocabulary)
+        end = getattr(text, "eos_token_id", None)
+        last_id = end if isinstance(end, int) and end < vocabulary else None
+        return Input(name, (BATCH, length), "int64", vocabulary=vocabulary, last_id=last_id)
     if name == "pixel_values":
         vision = getattr(config, "vision_config", None) or getattr(config, "encoder", config)
         size = getattr(vision, "image_size", None) or ("height", "width")
