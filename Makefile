@@ -22,11 +22,15 @@ lint: $(VENV)/$(EXTRA).installed
 
 reports: $(VENV)/$(EXTRA).installed
 	$(BIN)/python experiments/guidelines.py cpu
+	$(BIN)/python experiments/count_zoos.py
 
 benchmarks: $(VENV)/$(EXTRA).installed
 	$(BIN)/python benchmarks/stability.py
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/wall_time.py
+	$(BIN)/python benchmarks/count_torch.py
+	$(BIN)/python benchmarks/count_onnx.py
+	$(BIN)/python benchmarks/count_scale.py
 
 gpu: $(VENV)/gpu.installed
 	PYTHON=$(BIN)/python experiments/gpu.sh

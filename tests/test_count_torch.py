@@ -376,6 +376,21 @@ def test_following_shapes_gives_the_operators_of_a_real_run(name):
     assert count.operators == operators_of_a_real_run(model, x)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda conv: conv.register_forward_hook(lambda m, x, y: y @ y),
+        lambda conv: setattr(conv, "forward", lambda x: x @ x),
+        lambda conv: setattr(conv, "padding_mode", "reflect"),
+        nn.utils.weight_norm,
+    ],
+)
+def test_a_stock_layer_that_was_changed_is_counted_as_it_now_runs(change):
+    model, x = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1)), randn((1, 3, 8, 8))
+    change(model[0])
+    assert effprobe.count(model, x).operators == operators_of_a_real_run(model, x)
+
+
 def test_fvcore_is_accounted_for_by_operator():
     count = effprobe.count(encoder_layer(), (1, 12, 16), fvcore=True)
     rows = {row.op: (row.madds, row.fvcore) for row in count.fvcore}

@@ -5,6 +5,8 @@ from typing import Any
 
 from effprobe.results.counts import Operator
 
+LAST_USE = 2
+
 
 class Tally:
     def __init__(self) -> None:
@@ -22,7 +24,7 @@ class Tally:
 
     def keep(self, life: list[int]) -> None:
         """The buffer is needed by the next operator or, after the last one, as a result."""
-        life[2] = len(self.rows)
+        life[LAST_USE] = len(self.rows)
 
     def add_unused(self, module: str, params: int) -> None:
         self.rows.append((module, "", "not run", params, 0, 0, 0, 0))

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from effprobe.cost.pytorch.disguise import NeedsValues, disguised
 from effprobe.cost.pytorch.inventory import Inventory, follow_exported_graphs
 from effprobe.cost.pytorch.runners import RealRunner, ShapeRunner
+from effprobe.cost.pytorch.shortcuts import take_shortcuts
 from effprobe.cost.pytorch.state import borrowed, holds_state, scratch_copy
 from effprobe.cost.pytorch.tracer import Tracer
 from effprobe.cost.tally import Tally
@@ -101,6 +102,7 @@ def _trace(
     args, kwargs = arguments
     with borrowed(inventory, tree_leaves(arguments)), torch.inference_mode(), tracer.runner:
         follow_exported_graphs(inventory)
+        take_shortcuts(inventory, tracer)
         with meanwhile, tracer:
             result = module(*args, **kwargs)
         return tracer.finish(_tensors(result))

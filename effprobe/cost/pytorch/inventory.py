@@ -50,6 +50,10 @@ class Inventory:
             found[key] = (parameter.numel() + (found[key][0] if key in found else 0), owner)
         return found
 
+    def only_name(self, module: nn.Module) -> str | None:
+        names = self._names[id(module)]
+        return names[0] if len(names) == 1 else None
+
     def running(self, frame: FrameType | None = None) -> str:
         """Read off the call stack: hooks would be slower, and would change the model."""
         frame = frame or sys._getframe(3)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from effprobe.cost.pytorch.disguise import Disguised
-from effprobe.cost.pytorch.footprints import Footprint
+from effprobe.cost.pytorch.footprints import UNCOUNTED, Footprint
 from effprobe.cost.pytorch.layouts import META
 
 _MOST_REMEMBERED = 20_000
@@ -46,7 +46,9 @@ def signature(values: Any, key: list[object], tensors: list[Tensor]) -> None:
                 signature(value, key, tensors)
         elif kind in _TENSORS or isinstance(value, Tensor):
             tensors.append(value)
-            key += (value.shape, value.stride(), value.dtype)
+            key += value.shape
+            key += value.stride()
+            key.append(value.dtype)
         else:
             key.append(value)
 
@@ -54,6 +56,8 @@ def signature(values: Any, key: list[object], tensors: list[Tensor]) -> None:
 def remember(
     key: tuple[object, ...], found: Footprint | None, result: Tensor, first: Tensor
 ) -> None:
+    if found and found.work is UNCOUNTED:
+        return  # a sparse tensor has the signature of a broadcast one
     if len(MEMO) > _MOST_REMEMBERED:
         MEMO.clear()
     layout = None if result is first else (result.shape, result.stride(), result.dtype)

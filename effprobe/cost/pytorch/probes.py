@@ -24,7 +24,7 @@ def element_wise(op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Tenso
     shape: Sequence[int] | None = first.shape
     for other in tensors[1:]:
         shape = None if shape is None else broadcast(shape, other.shape)
-    if shape is None or "out" in kwargs or (op.writes and shape != first.shape):
+    if shape is None or (op.writes and shape != first.shape):
         return None
     kinds = [(x.dtype, not x.dim()) if isinstance(x, Tensor) else type(x) for x in args]
     key = (id(op), *kinds, *kwargs.items())

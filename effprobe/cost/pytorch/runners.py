@@ -69,11 +69,7 @@ class ShapeRunner(RealRunner):
             raise NeedsValues(op.full_name)
         if op.name in kinds.MAY_BE_FREE:
             return self._view_or_copy(op, args, kwargs)
-        result = None
-        if op.broadcasts:
-            result = probes.element_wise(op, args, kwargs, tensors)
-        elif op.rule and "out" not in kwargs:
-            result = op.rule(*args, **kwargs)
+        result = by_rule(op, args, kwargs, tensors)
         if all(map(self._known, tensors)) and _stays_small(op, args, result):
             return self._work_out(op, args, kwargs, tensors)
         if op.writes:
@@ -136,6 +132,15 @@ class ShapeRunner(RealRunner):
         moved = [stand_in.device if isinstance(x, torch.device) else x for x in rest]
         copy = func(stand_in, *moved, **kwargs)
         return func(tensor, *rest, **kwargs) if storage_of(copy) == storage_of(stand_in) else copy
+
+
+def by_rule(op: Op, args: Any, kwargs: Any, tensors: list[Tensor]) -> Any:
+    """None if there is no rule for these arguments."""
+    if "out" in kwargs:
+        return None
+    if op.broadcasts:
+        return probes.element_wise(op, args, kwargs, tensors)
+    return op.rule and op.rule(*args, **kwargs)
 
 
 def _stays_small(op: Op, args: Any, result: Any) -> bool:

@@ -13,12 +13,19 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from effprobe.cost.pytorch.inventory import Inventory
 
 _CONTAINERS = frozenset({dict, OrderedDict, defaultdict, list, set, deque})
 _PLAIN = frozenset({int, float, bool, str, tuple, type(None), Tensor, nn.Parameter})
 _NOT_STATE = (nn.Module, Tensor, type, types.ModuleType, torch.fx.Graph)
+_MODULE_FIELDS = frozenset(vars(nn.Module()))
+_hook_tables = operator.itemgetter(*(name for name in _MODULE_FIELDS if "hooks" in name))
+_call_hooks = operator.itemgetter("_forward_pre_hooks", "_forward_hooks")  # some remove themselves
+_registries = operator.itemgetter(
+    "_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"
+)
 # Far enough for a cache in a helper object, and short of a whole program behind a back reference.
 _DEPTH = 4
 
@@ -68,11 +75,18 @@ class _Snapshot:
     def __init__(self, modules: list[nn.Module], arguments: Sequence[object]) -> None:
         self._fields = list(map(vars, modules))
         self._fields_before = list(map(dict.copy, self._fields))
-        self._empty: list[Any] = []
-        self._filled: list[tuple[Any, Any]] = []
+        self._first_new_hook = RemovableHandle.next_id
+        # TorchScript keeps its own in C++.
+        self._eager = [x for x in self._fields if type(x.get("_parameters")) in _CONTAINERS]
+        own = list(chain.from_iterable(map(_registries, self._eager)))
+        self._empty: list[Any] = list(filterfalse(None, own))
+        own += [table for table in chain.from_iterable(map(_call_hooks, self._eager)) if table]
+        self._filled = [(each, each.copy()) for each in filter(None, own)]
         shared = [x for kind in set(map(type, modules)) for x in vars(kind).values()]
         level = [each for each in shared if type(each) in _CONTAINERS]
-        level += chain.from_iterable(map(dict.values, self._fields))
+        level += [
+            fields[name] for fields in self._fields for name in fields.keys() - _MODULE_FIELDS
+        ]
         level += arguments
         seen: set[int] = set()
         for _ in range(_DEPTH):
@@ -89,9 +103,13 @@ class _Snapshot:
 
     def restore(self) -> None:
         for fields, before in zip(self._fields, self._fields_before, strict=True):
-            if len(fields) != len(before):
-                fields.clear()
+            fields.clear()
             fields.update(before)
+        # Every hook takes the next number, so the many tables of hooks need no copies.
+        if RemovableHandle.next_id > self._first_new_hook:
+            for table in chain.from_iterable(map(_hook_tables, self._eager)):
+                for number in [each for each in table if each >= self._first_new_hook]:
+                    del table[number]
         for container in filter(None, self._empty):
             container.clear()
         for container, before in self._filled:

@@ -14,8 +14,8 @@ from effprobe.cost.pytorch.inventory import Inventory, storage_of, storages_of
 from effprobe.cost.pytorch.memo import MEMO, remember, signature
 from effprobe.cost.pytorch.operators import KNOWN, Op, Role, describe, tensors_in
 from effprobe.cost.pytorch.packed import packed_in, unpacked
-from effprobe.cost.pytorch.runners import IN_PARTS, RealRunner, ShapeRunner
-from effprobe.cost.tally import Tally
+from effprobe.cost.pytorch.runners import IN_PARTS, RealRunner, ShapeRunner, by_rule
+from effprobe.cost.tally import LAST_USE, Tally
 
 _NO_PARAMETERS = (0, "")
 _WHOLE, _FREE = Role.WHOLE, Role.FREE
@@ -34,7 +34,7 @@ class Tracer(TorchDispatchMode):
         self._unread = inventory.parameters_by_storage()
         self._owners = {k: owner for k, (_, owner) in self._unread.items() if inventory.scripted}
         self._activations = {storage_of(x): self.tally.allocate(bytes_of(x)) for x in inputs}
-        self._remembers = isinstance(runner, ShapeRunner) and not FORMULAS
+        self.follows_shapes = isinstance(runner, ShapeRunner) and not FORMULAS
         self._real_inputs = not all(x.is_meta for x in inputs)
         self._constants: dict[object, object] = {}
         # Freezing a scripted model turns its parameters into constants.
@@ -50,29 +50,36 @@ class Tracer(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op = KNOWN.get(id(func)) or describe(func)
-        kwargs = kwargs or {}
-        if op.role is not _WHOLE and op.full_name not in FORMULAS:
-            if op.role is _FREE:
-                return disguised(op.func(*args, **kwargs), args)
-            return self._pass_through(op, args, kwargs)
-        if not (self._remembers and op.predictable):
+        if op.role is _WHOLE or op.full_name in FORMULAS:
+            return self.call(op, args, kwargs or {})
+        if op.role is _FREE:
+            return disguised(op.func(*args, **kwargs or {}), args)
+        return self._pass_through(op, args, kwargs or {})
+
+    def call(self, op: Op, args: Any, kwargs: Any, module: str | None = None) -> Any:
+        """An operator that is counted whole. The module is the running one, unless it is given."""
+        if not (self.follows_shapes and op.predictable) or self._muted:
             return self._run(op, args, kwargs, tensors_in([*args, *kwargs.values()]))
         parts: list[object] = [id(op)]
         tensors: list[Tensor] = []
         signature((*args, *kwargs.items()) if kwargs else args, parts, tensors)
         # What is all real may be worked out, and what is written into a real tensor spoils it.
-        blank = tensors and (tensors[0].is_meta or (tensors[-1].is_meta and not op.writes))
-        if not blank or self._muted:
+        if not (tensors and (tensors[0].is_meta or (tensors[-1].is_meta and not op.writes))):
             return self._run(op, args, kwargs, tensors)
         key = tuple(parts)
-        if (known := MEMO.get(key)) is None:
+        if known := MEMO.get(key):
+            found, result = known.footprint, known.result(tensors[0])
+            if found is None:
+                return disguised(op.func(*args, **kwargs), args)
+        elif isinstance(result := by_rule(op, args, kwargs, tensors), Tensor):
+            disguised(result, args)
+            found = footprint(op, args, kwargs, tensors, [result])
+            remember(key, found, result, tensors[0])
+        else:
             return self._run(op, args, kwargs, tensors, key)
-        if known.footprint is None:
-            return disguised(op.func(*args, **kwargs), args)
-        result = known.result(tensors[0])
-        if known.layout:
-            self._activations[storage_of(result)] = self.tally.allocate(known.footprint[2])
-        self._book(op, tensors, known.footprint)
+        if result is not tensors[0]:
+            self._activations[storage_of(result)] = self.tally.allocate(found.written_bytes)
+        self._book(op, tensors, found, module)
         return result
 
     def finish(self, outputs: list[Tensor]) -> Tally:
@@ -123,9 +130,7 @@ class Tracer(TorchDispatchMode):
         if (outputs and not fresh and not op.writes) or op.name in kinds.ALLOCATING:
             return result  # a view after all, or memory that is not touched yet
         found = footprint(op, args, kwargs, inputs, outputs)
-        if found.work is UNCOUNTED:
-            self.tally.uncounted.add(op.full_name)
-        elif key and single and _repeats(op, args, kwargs, result, inputs[0], fresh=fresh):
+        if key and single and _repeats(op, args, kwargs, result, inputs[0], fresh=fresh):
             remember(key, found, result, inputs[0])
         if op.reads_values and self._real_inputs and _decides_on_values(op, inputs):
             self.tally.depends_on_values |= any(each in self._activations for each in before)
@@ -134,18 +139,26 @@ class Tracer(TorchDispatchMode):
             weights = unpacked(packed)
             params += self._first_sight(hash(packed), weights)
             weight_bytes += packed_bytes(op, args, weights, outputs)
-        self._book(op, inputs, found, params, weight_bytes)
+        self._book(op, inputs, found, None, params, weight_bytes)
         return result
 
     def _book(
-        self, op: Op, inputs: list[Tensor], found: Footprint, params: int = 0, weight_bytes: int = 0
+        self,
+        op: Op,
+        inputs: list[Tensor],
+        found: Footprint,
+        module: str | None,
+        params: int = 0,
+        weight_bytes: int = 0,
     ) -> None:
+        if found.work is UNCOUNTED:
+            self.tally.uncounted.add(op.full_name)
         (kind, madds, element_ops), read_bytes, activation_bytes = found
         inventory, tally, activations = self._inventory, self.tally, self._activations
-        module = inventory.running()
+        module, step = inventory.running() if module is None else module, len(tally.rows)
         for storage, size in zip(storages_of(inputs), read_bytes):  # noqa: B905 - for speed
             if storage in activations:
-                tally.keep(activations[storage])
+                activations[storage][LAST_USE] = step
                 activation_bytes += size
             else:
                 weight_bytes += size
