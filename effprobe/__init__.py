@@ -6,25 +6,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from effprobe.cost.custom import register_formula
     from effprobe.errors import CannotRun, EffprobeError, UsageError
+    from effprobe.report.comparison import Comparison
     from effprobe.report.count import Count
     from effprobe.report.loading import load
     from effprobe.report.result import Interrupted, Result
+    from effprobe.report.side_by_side import SideBySide
+    from effprobe.verbs.compare import compare
     from effprobe.verbs.count import count
     from effprobe.verbs.doctor import doctor
     from effprobe.verbs.guidelines import guidelines
+    from effprobe.verbs.report import report
 
 __all__ = [
     "CannotRun",
+    "Comparison",
     "Count",
     "EffprobeError",
     "Interrupted",
     "Result",
+    "SideBySide",
     "UsageError",
+    "compare",
     "count",
     "doctor",
     "guidelines",
     "load",
     "register_formula",
+    "report",
 ]
 
 # Names load on first use, so that `import effprobe` and `--help` are instant.
@@ -37,14 +45,19 @@ _HOMES = {
     "Count": "report.count",
     "load": "report.loading",
     "register_formula": "cost.custom",
+    "Comparison": "report.comparison",
+    "SideBySide": "report.side_by_side",
+    "compare": "verbs.compare",
+    "report": "verbs.report",
     "count": "verbs.count",
     "doctor": "verbs.doctor",
     "guidelines": "verbs.guidelines",
 }
 
 # A subpackage binds its name here when first imported, which would hide the verb of that name.
-importlib.import_module("effprobe.guidelines")
-del globals()["guidelines"]
+for _verb in ("guidelines", "report"):
+    importlib.import_module(f"effprobe.{_verb}")
+    del globals()[_verb]
 
 
 def __getattr__(name: str) -> Any:

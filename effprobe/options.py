@@ -5,6 +5,7 @@ import numbers
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from effprobe.errors import UsageError
 
@@ -15,7 +16,7 @@ _SECONDS = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
 
 def choices(option: str, given: object, allowed: Sequence[str] | None = None) -> list[str]:
     """One word or several, in lower case and without repeats."""
-    words = list(dict.fromkeys(str(word).strip().lower() for word in _listed(given)))
+    words = list(dict.fromkeys(str(word).strip().lower() for word in listed(given)))
     for word in words:
         if allowed is not None and word not in allowed:
             hint = suggestion(word, allowed)
@@ -39,7 +40,7 @@ def whole_number(option: str, given: object, lowest: int, highest: int) -> int:
 
 def whole_numbers(option: str, given: object, lowest: int, highest: int) -> list[int]:
     """One number or several, without repeats."""
-    return list(dict.fromkeys(whole_number(option, n, lowest, highest) for n in _listed(given)))
+    return list(dict.fromkeys(whole_number(option, n, lowest, highest) for n in listed(given)))
 
 
 def seconds(option: str, given: object) -> float:
@@ -58,11 +59,11 @@ def command_line(words: Sequence[str], options: Mapping[str, object]) -> str:
         if isinstance(value, bool):
             line += [flag] * value
         else:
-            line += [word for each in _listed(value) for word in (flag, str(each))]
+            line += [word for each in listed(value) for word in (flag, str(each))]
     return shlex.join(line)
 
 
-def _listed(given: object) -> list[object]:
+def listed(given: object) -> list[Any]:
     if given is None:
         return []
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -8,3 +8,4 @@ python=${PYTHON:-python3}
 "$python" -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU.")'
 "$python" -m pytest tests/test_cuda.py
 "$python" experiments/guidelines.py cuda
+"$python" experiments/whole_networks.py cuda

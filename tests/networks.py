@@ -12,6 +12,7 @@ from effprobe.backends.base import session_type
 from effprobe.guidelines.catalog import GUIDELINES
 from effprobe.guidelines.groups import Scope, lay_out
 from effprobe.guidelines.guideline import pointwise
+from effprobe.models.network import Network
 from effprobe.models.stack import Stack
 from effprobe.results.target import Target
 
@@ -38,7 +39,7 @@ def open_session(model, target, seed=0):
 def output_of(model, target):
     session = open_session(model, target)
     session.runner(target.mode).call()
-    return session.output()
+    return session.outputs()[0].astype(np.float32)
 
 
 def relative_error(found, expected):
@@ -51,15 +52,17 @@ class Faulty:
 
     how: str
 
-    def module(self, seed):
+    onnx_file = scratch = None
+
+    def network(self, seed):
         if self.how == "cannot be built":
             raise ValueError("no weights in /home/someone/secret project/w.pt")
         module = TINY.module(seed)
         module.register_forward_pre_hook(lambda _, inputs: self._misbehave(inputs[0]))
-        return module
+        return Network(module)
 
-    def input_shape(self, batch):
-        return TINY.input_shape(batch)
+    def inputs(self, batch):
+        return TINY.inputs(batch)
 
     def fingerprint(self):
         return repr(self)

@@ -9,7 +9,7 @@ import torch
 from networks import TINY, open_session, output_of
 
 from effprobe import CannotRun, UsageError
-from effprobe.backends import cuda, export, onnx_runtime, onnx_wheels
+from effprobe.backends import cuda, export, onnx_sessions, onnx_wheels
 from effprobe.backends.base import session_type
 from effprobe.backends.targets import Request
 from effprobe.results.target import Target
@@ -21,7 +21,7 @@ def test_cuda_defaults_to_both_runtimes_and_modes_with_one_set_of_switches():
     targets = Request.parse(device=" CUDA:0 ", tf32=False).targets(default_cuda_batches=(1, 32))
     assert len({(t.backend, t.mode, t.batch) for t in targets}) == len(targets) == 8
     assert {(t.device, t.tf32, t.cudnn_search) for t in targets} == {("cuda", False, True)}
-    assert onnx_runtime.cuda_options(targets[-1])["use_tf32"] == "0"
+    assert onnx_sessions.cuda_options(targets[-1])["use_tf32"] == "0"
 
 
 def test_the_cpu_has_one_mode_and_only_torch_is_channels_last():
@@ -94,7 +94,7 @@ def test_the_wrong_wheels_for_cuda_are_refused(tmp_path, monkeypatch, wheels, me
 def test_a_session_that_fell_back_to_the_cpu_is_refused():
     export.ensure_exported(TINY, ORT, 0)
     with pytest.raises(CannotRun, match="fell back to the CPU"):
-        onnx_runtime.open_session(export.graph_path(TINY, ORT, 0), Target(device="cuda"))
+        onnx_sessions.open_session(export.graph_path(TINY, ORT, 0), Target(device="cuda"))
 
 
 @pytest.mark.skipif(torch.cpu.get_capabilities()["architecture"] != "x86_64", reason="x86 only")
@@ -127,7 +127,7 @@ def test_a_runner_keeps_its_buffers_alive():
     runner = open_session(TINY, ORT).runner("eager")
     gc.collect()
     runner.call()
-    assert (runner.call.func.__self__.output() == output_of(TINY, ORT)).all()
+    assert (runner.call.func.__self__.outputs()[0] == output_of(TINY, ORT)).all()
 
 
 def test_each_runner_restores_its_own_thread_count():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from effprobe.cost.pytorch.counter import cost_of as count
+from effprobe import count
 
 channels = st.integers(1, 600)
 sides = st.integers(1, 64)

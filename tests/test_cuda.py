@@ -5,7 +5,7 @@ from networks import TINY, Faulty, groups_of, models_of, open_session, output_of
 from onnx import TensorProto, helper, save
 
 import effprobe
-from effprobe.backends import onnx_runtime
+from effprobe.backends import onnx_sessions
 from effprobe.guidelines.guideline import pointwise
 from effprobe.models.stack import Stack
 from effprobe.results.target import Target
@@ -54,13 +54,13 @@ def test_each_call_computes_from_the_input_on_the_device(backend, mode):
     session = open_session(TINY, on_cuda(backend=backend, mode="graph"))
     runner = session.runner(mode)
     runner.call()
-    first = session.output()
-    assert session._input.is_cuda
-    session._input.mul_(2)
+    first = session.outputs()[0]
+    assert session._inputs[0].is_cuda
+    session._inputs[0].mul_(2)
     torch.cuda.synchronize()
     runner.launch()
     runner.wait()
-    np.testing.assert_allclose(session.output(), 2 * first, rtol=1e-5)
+    np.testing.assert_allclose(session.outputs()[0], 2 * first, rtol=1e-5)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -92,7 +92,7 @@ def test_a_node_without_a_cuda_kernel_is_refused(tmp_path):
     opsets = [helper.make_opsetid("", 22)]
     save(helper.make_model(graph, ir_version=10, opset_imports=opsets), tmp_path / "det.onnx")
     with pytest.raises(effprobe.CannotRun, match="Det on the CPU"):
-        onnx_runtime.open_session(tmp_path / "det.onnx", on_cuda())
+        onnx_sessions.open_session(tmp_path / "det.onnx", on_cuda())
 
 
 def test_a_gpu_that_is_not_there_is_refused():
@@ -115,3 +115,19 @@ def test_the_default_covers_both_runtimes_and_modes_and_two_batches():
     assert set(frame.device) == {"cuda"}
     assert frame.tf32.all() and frame.cudnn_search.all()
     assert frame.latency_ms.notna().all() and frame.launch_share.between(0, 1).all()
+
+
+def test_a_comparison_has_energy_memory_and_checked_outputs_in_every_mode():
+    result = effprobe.compare(
+        "wrn_10_1", device="cuda", mode=["eager", "graph", "compile"], precision=["fp32", "fp16"]
+    )
+    assert [row.failure for row in result.rows] == [None] * 10
+    for found in (row.inspection for row in result.rows):
+        assert found.energy_mj > 0 and found.peak_memory_bytes > 0
+        assert found.throttled is not None
+        assert found.output_error < 0.03
+
+
+def test_transfers_leave_the_outputs_as_they_were():
+    result = effprobe.compare("wrn_10_1", device="cuda", include_transfers=True, tf32=False)
+    assert [row.inspection.output_error < 1e-3 for row in result.rows] == [True] * 4

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from networks import groups_of, models_of, open_session, output_of, relative_error
 
-from effprobe.backends import export, onnx_runtime
-from effprobe.cost.pytorch.counter import cost_of as count
+from effprobe.backends import export, onnx_sessions
 from effprobe.guidelines.catalog import GUIDELINES
 from effprobe.guidelines.groups import FILLING_BATCH, MAX_DEPTH, Scope, lay_out
 from effprobe.results.records import Measurement
 from effprobe.results.target import Target
+from effprobe.timing import tasks
 
 ORT = Target(backend="onnxruntime")
 
@@ -48,7 +48,7 @@ PAPER_COSTS = {
 
 
 def cost_of(model):
-    return count(model.module(0), torch.empty(model.input_shape(1), device="meta"))
+    return tasks.cost_of(model, Target(), seed=0)
 
 
 @pytest.mark.parametrize(("name", "device"), PAPER_COSTS)
@@ -140,7 +140,7 @@ def test_both_runtimes_give_the_same_output(model):
 @pytest.mark.parametrize("model", list(small_networks()))
 def test_the_optimizer_keeps_every_conv_and_its_flops(model, tmp_path):
     export.ensure_exported(model, ORT, 0)
-    onnx_runtime.open_session(export.graph_path(model, ORT, 0), ORT, tmp_path / "optimized.onnx")
+    onnx_sessions.open_session(export.graph_path(model, ORT, 0), ORT, tmp_path / "optimized.onnx")
     graph = onnx.load(tmp_path / "optimized.onnx").graph
     weights = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     convs = [node for node in graph.node if node.op_type.endswith("Conv")]

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 import effprobe
 from effprobe.results.records import Failure
 
-SAVED = sorted(Path(__file__).parents[1].glob("reports/*/result.json"))
+SAVED = sorted(Path(__file__).parents[1].glob("reports/guidelines-*/result.json"))
 HOSTILE = "<script>alert(1)</script> [bold]x | y"
 
 

@@ -3,15 +3,16 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.models.base import Model
+from effprobe.models.inputs import Input
 from effprobe.results.records import Rewrite
-from effprobe.results.target import Mode, Target
+from effprobe.results.target import DTYPE_NAMES, Mode, Target
 
 BACKENDS = {
     "torch": "effprobe.backends.pytorch:TorchSession",
@@ -55,16 +56,26 @@ class Session(ABC):
     def check(cls, target: Target) -> None:
         """Raise `CannotRun`, with the remedy, unless models would really run on the target."""
 
-    @classmethod  # noqa: B027 - optional
-    def prepare(cls, model: Model, target: Target, seed: int) -> None:
-        """Do, once, the slow work that every worker's session can then reuse."""
+    @classmethod
+    def prepare(cls, model: Model, target: Target, seed: int) -> Path | None:
+        """Do, once, the slow work that every worker's session can reuse. Returns what it wrote."""
+        return None
 
     @abstractmethod
     def runner(self, mode: Mode) -> Runner: ...
 
     @abstractmethod
-    def output(self) -> NDArray[np.float32]:
-        """The result of the latest call."""
+    def outputs(self) -> list[NDArray[Any]]:
+        """The results of the latest call."""
+
+
+def inputs_for(model: Model, target: Target) -> list[Input]:
+    """An ONNX file's have the types that it states."""
+    dtype = DTYPE_NAMES[target.precision]
+    return [
+        replace(each, dtype=dtype) if "float" in str(each.dtype) and not model.onnx_file else each
+        for each in model.inputs(target.batch)
+    ]
 
 
 def session_type(backend: str) -> type[Session]:

@@ -11,7 +11,9 @@ from typing import Any
 
 import platformdirs
 
-from effprobe.errors import CannotRun
+from effprobe.backends import onnx_wheels
+from effprobe.backends.base import inputs_for
+from effprobe.errors import CannotRun, described
 from effprobe.models.base import Model
 from effprobe.results.target import Target
 
@@ -38,46 +40,61 @@ def check_cache() -> None:
 
 
 def graph_path(model: Model, target: Target, seed: int) -> Path:
-    """Where the export lives. The folder's name is a hash of all that affects the graph."""
-    facts = (model.fingerprint(), model.input_shape(target.batch), target.precision, seed)
+    """Where the graph is. An export's folder is named by a hash of all that affects it."""
+    if model.onnx_file and target.precision != "int8":
+        return model.onnx_file
+    facts = (model.fingerprint(), model.inputs(target.batch), target.precision, seed)
     key = hashlib.sha256(repr((facts, _toolchain())).encode()).hexdigest()[:32]
-    return cache_folder() / "onnx" / key / _GRAPH
+    return (model.scratch or cache_folder()) / "onnx" / key / _GRAPH
 
 
-def ensure_exported(model: Model, target: Target, seed: int) -> None:
-    """Export the model unless a whole copy is in the cache."""
-    entry = graph_path(model, target, seed).parent
-    if _is_whole(entry):
-        return
-    program = _export(model, target, seed)
+def ensure_exported(model: Model, target: Target, seed: int) -> Path:
+    """Export the model, and quantize it for int8, unless a whole copy is there already."""
+    path = graph_path(model, target, seed)
+    entry = path.parent
+    if path == model.onnx_file or _is_whole(entry):
+        return path
     entry.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=entry.parent, prefix="partial-") as scratch:
         fresh = Path(scratch, "entry")
         fresh.mkdir()
-        program.save(fresh / _GRAPH)  # with the weights in a second file, past 2 GB
+        if target.precision == "int8":
+            from effprobe.backends.quantizing import quantize
+
+            exact = ensure_exported(model, target.model_copy(update={"precision": "fp32"}), seed)
+            quantize(exact, fresh / _GRAPH, model.inputs(target.batch), seed)
+        else:
+            _export(model, target, seed).save(fresh / _GRAPH)  # in two files, past 2 GB
         (fresh / _CHECKSUM).write_bytes(_checksum(fresh))
         if not _is_whole(entry):  # another run may have been quicker
             shutil.rmtree(entry, ignore_errors=True)
             fresh.rename(entry)
+    return path
 
 
 def _export(model: Model, target: Target, seed: int) -> Any:
     import torch
 
-    from effprobe.backends.tensors import blank_input, module_for
+    from effprobe.backends.tensors import network_for
+    from effprobe.models.network import Flat
 
-    return torch.onnx.export(
-        module_for(model, target, seed),
-        (blank_input(model, target, "cpu"),),
-        opset_version=OPSET,
-        verbose=False,
-    )
+    network, inputs = network_for(model, target, seed), inputs_for(model, target)
+    if isinstance(network.module, torch.jit.ScriptModule):
+        raise CannotRun("torch's exporter takes no TorchScript. Give the module or an ONNX file.")
+    tensors = tuple(network.tensors(inputs, seed, blank=False))
+    try:
+        return torch.onnx.export(Flat(network, inputs), tensors, opset_version=OPSET, verbose=False)
+    except torch.onnx.errors.OnnxExporterError as error:
+        raise CannotRun(
+            f"It does not export to ONNX: {described(error.__cause__ or error)}"
+        ) from None
 
 
 @functools.cache
 def _toolchain() -> tuple[str, ...]:
     versions = (version(package) for package in ("torch", "onnx", "onnxscript", "onnx-ir"))
-    return (*versions, Path(__file__).read_text(encoding="utf-8"))
+    code = (Path(__file__).with_name(name) for name in ("export.py", "quantizing.py"))
+    return (*versions, str(onnx_wheels.installed()), *(x.read_text(encoding="utf-8") for x in code))
 
 
 def _checksum(entry: Path) -> bytes:

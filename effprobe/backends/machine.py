@@ -3,7 +3,9 @@
 import contextlib
 import os
 import platform
+import re
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 import psutil
 import pynvml
@@ -14,17 +16,18 @@ from effprobe.results.records import Gpu, Machine
 _PACKAGES = ("effprobe", "torch", "onnx", "onnxscript")
 
 
-def describe() -> Machine:
-    """Imports torch, so only workers call this."""
-    import torch
-
+def describe(*, with_torch: bool) -> Machine:
+    """Without torch, it finds no GPUs. With it, only workers may call this."""
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(PackageNotFoundError):  # effprobe run from a checkout
             versions[package] = version(package)
     versions |= onnx_wheels.installed()
     found = []
-    if torch.cuda.is_available():
+    if with_torch:
+        import torch
+
+    if with_torch and torch.cuda.is_available():
         versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
         # In CUDA's order, which is that of `cuda:N` and not always the driver's.
         devices = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
@@ -33,12 +36,23 @@ def describe() -> Machine:
     return Machine(
         # Not the kernel's release: a custom build can carry a host's or a person's name.
         system=f"{platform.system()} {platform.machine()}",
-        cpu=str(torch.cpu.get_capabilities().get("cpu_name") or platform.processor()),
+        cpu=_cpu_name(with_torch=with_torch),
         cpu_count=usable_cpus(),
         memory_bytes=psutil.virtual_memory().total,
         gpus=found,
         versions=versions,
     )
+
+
+def _cpu_name(*, with_torch: bool) -> str:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    if with_torch:
+        import torch
+
+        return str(torch.cpu.get_capabilities().get("cpu_name") or platform.processor())
+    return platform.processor() or platform.machine()
 
 
 def usable_cpus() -> int:

@@ -10,10 +10,11 @@ from effprobe.backends.export import OPSET
 from effprobe.results.records import Rewrite
 from effprobe.results.target import Precision
 
-ELEMENT_TYPES: dict[Precision, int] = {
+_ELEMENT_TYPES: dict[Precision, int] = {
     "fp32": TensorProto.FLOAT,
     "fp16": TensorProto.FLOAT16,
     "bf16": TensorProto.BFLOAT16,
+    "int8": TensorProto.FLOAT,
 }
 
 _BLOCKED_DOMAIN = "com.microsoft.nchwc"
@@ -32,7 +33,7 @@ def rewrite_between(exported: Path, optimized: Path) -> Rewrite:
 
 
 def write_one_conv(path: Path, precision: Precision) -> None:
-    element = ELEMENT_TYPES[precision]
+    element = _ELEMENT_TYPES[precision]
     x, y = (helper.make_tensor_value_info(name, element, [1, 8, 4, 4]) for name in "xy")
     weight = helper.make_tensor("w", element, [8, 8, 1, 1], [1.0] * 64)
     graph = helper.make_graph(

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from effprobe.backends import export, onnx_wheels
 from effprobe.backends.base import Runner, Session
-from effprobe.backends.onnx_graphs import ELEMENT_TYPES, rewrite_between, write_one_conv
+from effprobe.backends.onnx_graphs import rewrite_between, write_one_conv
+from effprobe.backends.onnx_sessions import open_session
 from effprobe.errors import CannotRun
-from effprobe.models.base import Model, input_pattern
-from effprobe.results.target import DTYPE_NAMES, Mode, Target
+from effprobe.models.base import Model
+from effprobe.models.inputs import arrays
+from effprobe.models.onnx_proto import CODES, TYPES
+from effprobe.results.target import Mode, Target
 
-_CPU = "CPUExecutionProvider"
-_CUDA = "CUDAExecutionProvider"
 _CACHE_LINE = 64
 
 
@@ -30,15 +31,20 @@ class OrtSession(Session):
         super().__init__(model, target, seed)
         self._target = target
         path = export.graph_path(model, target, seed)
-        if inspect:
-            self._open_and_inspect(path)
-        else:
-            self._session = open_session(path, target)
+        with tempfile.TemporaryDirectory() as scratch:
+            optimized = Path(scratch, "optimized.onnx") if inspect else None
+            self._session = open_session(path, target, optimized, static=not model.onnx_file)
+            self.rewrite = rewrite_between(path, optimized) if optimized else None
         self._binding = self._session.io_binding()
+        given = zip(
+            self._session.get_inputs(), arrays(model.inputs(target.batch), seed), strict=True
+        )
+        self._inputs = [self._bind(self._binding.bind_input, *each) for each in given]
+        self._outputs = [self._bind_output(x, model) for x in self._session.get_outputs()]
         if target.on_cuda:
-            self._bind_on_cuda(model, seed)
-        else:
-            self._bind_on_cpu(model, seed)
+            import torch
+
+            torch.cuda.synchronize(target.device_index)  # ONNX Runtime has a stream of its own
 
     @classmethod
     def check(cls, target: Target) -> None:
@@ -65,8 +71,9 @@ class OrtSession(Session):
             )
 
     @classmethod
-    def prepare(cls, model: Model, target: Target, seed: int) -> None:
-        export.ensure_exported(model, target, seed)
+    def prepare(cls, model: Model, target: Target, seed: int) -> Path | None:
+        path = export.ensure_exported(model, target, seed)
+        return None if path == model.onnx_file else path
 
     def runner(self, mode: Mode) -> Runner:
         # Options can cost a call 45 microseconds, so pass none where the session's defaults serve.
@@ -78,101 +85,61 @@ class OrtSession(Session):
 
         if mode == "graph":
             call()  # the first call warms up and captures
+        if self._target.transfers:
+            from effprobe.backends.tensors import with_transfers
+
+            return Runner(call=with_transfers(call, self._inputs, self._fetched))
         return Runner(
             call=call,
             launch=functools.partial(self._run, _run_options(mode, wait=False)),
             wait=functools.partial(torch.cuda.synchronize, self._target.device_index),
         )
 
-    def output(self) -> NDArray[np.float32]:
-        output = self._output.float().cpu().numpy() if self._target.on_cuda else self._output
-        return np.array(output, dtype=np.float32)
+    def outputs(self) -> list[NDArray[Any]]:
+        fetched = self._fetched()
+        if self._target.on_cuda:
+            from effprobe.backends.tensors import as_array
+
+            return [x if isinstance(x, np.ndarray) else as_array(x) for x in fetched]
+        return [np.array(each) for each in fetched]
+
+    def _fetched(self) -> list[Any]:
+        pairs = zip(self._outputs, self._binding.get_outputs(), strict=True)
+        return [
+            theirs.numpy() if ours is None else ours.cpu() if self._target.on_cuda else ours
+            for ours, theirs in pairs
+        ]
 
     def _run(self, options: Any) -> None:
         """Runners go through here, and so keep alive the buffers that are bound by address."""
         self._session.run_with_iobinding(self._binding, options)
 
-    def _open_and_inspect(self, path: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            optimized = Path(scratch, "optimized.onnx")
-            self._session = open_session(path, self._target, optimized)
-            self.rewrite = rewrite_between(path, optimized)
+    def _bind_output(self, port: Any, model: Model) -> Any:
+        """None where the runtime allocates it: a user's file may state a stale shape, or none."""
+        if model.onnx_file or not all(isinstance(size, int) for size in port.shape):
+            self._binding.bind_output(port.name, *self._place())
+            return None
+        return self._bind(self._binding.bind_output, port, np.empty(port.shape, bool), fill=False)
 
-    def _bind_on_cpu(self, model: Model, seed: int) -> None:
-        dtype = np.dtype(DTYPE_NAMES[self._target.precision])
-        shape = model.input_shape(self._target.batch)
-        self._input: Any = _aligned_array(shape, dtype)
-        self._input[...] = np.resize(input_pattern(seed), shape)
-        self._output: Any = _aligned_array(self._session.get_outputs()[0].shape, dtype)
-        self._bind("cpu", self._input.ctypes.data, self._output.ctypes.data)
+    def _bind(self, bind: Any, port: Any, values: NDArray[Any], *, fill: bool = True) -> Any:
+        code = CODES[port.type.removeprefix("tensor(").removesuffix(")")]
+        buffer: Any
+        if self._target.on_cuda:
+            import torch
 
-    def _bind_on_cuda(self, model: Model, seed: int) -> None:
-        import torch
+            dtype = getattr(torch, TYPES[code].name)
+            buffer = torch.empty(values.shape, dtype=dtype, device=self._target.device)
+            address = (buffer.copy_(torch.from_numpy(values)) if fill else buffer).data_ptr()
+        else:
+            buffer = _aligned_array(values.shape, np.dtype(TYPES[code].name))
+            address = buffer.ctypes.data
+            if fill:
+                buffer[...] = values
+        bind(port.name, *self._place(), code, values.shape, address)
+        return buffer
 
-        from effprobe.backends.tensors import filled_input
-
-        self._input = filled_input(model, self._target, seed)
-        self._output = self._input.new_empty(self._session.get_outputs()[0].shape)
-        torch.cuda.synchronize(self._target.device_index)  # ONNX Runtime has a stream of its own
-        self._bind("cuda", self._input.data_ptr(), self._output.data_ptr())
-
-    def _bind(self, device: str, input_address: int, output_address: int) -> None:
-        place = (device, self._target.device_index, ELEMENT_TYPES[self._target.precision])
-        (source,), (result,) = self._session.get_inputs(), self._session.get_outputs()
-        self._binding.bind_input(source.name, *place, source.shape, input_address)
-        self._binding.bind_output(result.name, *place, result.shape, output_address)
-
-
-def open_session(path: Path, target: Target, save_optimized_as: Path | None = None) -> Any:
-    """A session whose every node runs on the target's device."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = target.threads
-    options.log_severity_level = 3
-    # Otherwise an idle session spins for tens of milliseconds, and slows the next variant.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    if save_optimized_as is not None:
-        options.optimized_model_filepath = str(save_optimized_as)
-    if not target.on_cuda:
-        return onnxruntime.InferenceSession(path, options, providers=[_CPU], enable_fallback=0)
-    _load_cuda_libraries()
-    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    providers = [(_CUDA, cuda_options(target))]
-    session = onnxruntime.InferenceSession(path, options, providers=providers, enable_fallback=0)
-    _refuse_fall_back(session)
-    return session
-
-
-def cuda_options(target: Target) -> dict[str, str]:
-    return {
-        "device_id": str(target.device_index),
-        "use_tf32": "1" if target.tf32 else "0",
-        "cudnn_conv_algo_search": "EXHAUSTIVE" if target.cudnn_search else "HEURISTIC",
-        "enable_cuda_graph": "1" if target.mode == "graph" else "0",
-        # The default doubles the arena each time it grows.
-        "arena_extend_strategy": "kSameAsRequested",
-    }
-
-
-def _refuse_fall_back(session: Any) -> None:
-    # Even with fall-back disabled, a CUDA provider that fails to load leaves only a log line.
-    if session.get_providers()[0] != _CUDA:
-        raise CannotRun(
-            "ONNX Runtime could not start its CUDA provider and fell back to the CPU. Install the "
-            'CUDA and cuDNN that it was built for: pip install "onnxruntime-gpu[cuda,cudnn]"'
-        )
-    on_cpu = {
-        node.op_type
-        for part in session.get_provider_graph_assignment_info()
-        if part.ep_name != _CUDA
-        for node in part.get_nodes()
-    }
-    if on_cpu:
-        raise CannotRun(
-            f"ONNX Runtime would run {', '.join(sorted(on_cpu))} on the CPU. "
-            "Use another --precision, or --backend torch."
-        )
+    def _place(self) -> tuple[str, int]:
+        return "cuda" if self._target.on_cuda else "cpu", self._target.device_index
 
 
 def _aligned_array(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -191,10 +158,3 @@ def _run_options(mode: Mode, *, wait: bool) -> Any:
     if not wait:
         options.add_run_config_entry("disable_synchronize_execution_providers", "1")
     return options
-
-
-@functools.cache
-def _load_cuda_libraries() -> None:
-    import onnxruntime
-
-    onnxruntime.preload_dlls()

@@ -1,21 +1,23 @@
-"""PyTorch, eagerly or replayed from a CUDA graph."""
+"""PyTorch, eagerly, compiled or replayed from a CUDA graph."""
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from effprobe.backends import cuda
-from effprobe.backends.base import Runner, Session
-from effprobe.backends.tensors import filled_input, module_for
+from effprobe.backends.base import Runner, Session, inputs_for
+from effprobe.backends.tensors import as_array, network_for, with_transfers
 from effprobe.errors import CannotRun
 from effprobe.models.base import Model
-from effprobe.results.target import Mode, Target
+from effprobe.models.network import results_in
+from effprobe.results.target import DTYPE_NAMES, Mode, Target
 
 # GNU OpenMP's idle threads were seen to spin for 9 ms.
 _OPENMP_SPIN_S = 0.012
+_MOST_COMPILATIONS = 4096
 
 # The names that torch.cpu.get_capabilities uses on x86 and on Arm.
 _CPU_FEATURES = {
@@ -28,15 +30,20 @@ class TorchSession(Session):
     def __init__(self, model: Model, target: Target, seed: int, *, inspect: bool = False) -> None:
         super().__init__(model, target, seed)
         self._target = target
-        self._module = module_for(model, target, seed).to(target.device)
-        self._input = filled_input(model, target, seed)
+        network, inputs = network_for(model, target, seed), inputs_for(model, target)
+        self._module = network.module.to(target.device)
+        self._inputs = network.tensors(inputs, seed, blank=False, device=target.device)
         if target.channels_last:
             self._module.to(memory_format=torch.channels_last)
-            self._input = self._input.contiguous(memory_format=torch.channels_last)
-        self._output = torch.empty(0)
+            self._inputs = [
+                x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+                for x in self._inputs
+            ]
+        self._args, self._kwargs = network.pack(inputs, self._inputs)
+        self._output: object = None
         if target.on_cuda:
             self._activate()
-            _start_cudnn(target.device, self._input.dtype)
+            _start_cudnn(target.device, getattr(torch, DTYPE_NAMES[target.precision]))
 
     @classmethod
     def check(cls, target: Target) -> None:
@@ -52,20 +59,38 @@ class TorchSession(Session):
 
     def runner(self, mode: Mode) -> Runner:
         self._activate()
+        forward = functools.partial(
+            self._forward, self._compiled() if mode == "compile" else self._module
+        )
         if not self._target.on_cuda:
             spin_s = _OPENMP_SPIN_S if self._target.threads > 1 else 0.0
-            return Runner(call=self._forward, activate=self._activate, spin_s=spin_s)
-        launch = self._capture() if mode == "graph" else self._forward
+            return Runner(call=forward, activate=self._activate, spin_s=spin_s)
+        launch = self._capture(forward) if mode == "graph" else forward
         wait = torch.cuda.current_stream().synchronize
 
         def call() -> None:
             launch()
             wait()
 
+        if self._target.transfers:
+            trip = with_transfers(
+                call, self._inputs, lambda: [x.cpu() for x in results_in(self._output)]
+            )
+            return Runner(call=trip, activate=self._activate)
         return Runner(call=call, launch=launch, wait=wait, activate=self._activate)
 
-    def output(self) -> NDArray[np.float32]:
-        return self._output.float().cpu().numpy()
+    def outputs(self) -> list[NDArray[Any]]:
+        return list(map(as_array, results_in(self._output)))
+
+    def _compiled(self) -> Callable[..., object]:
+        from torch._dynamo import config as dynamo
+        from torch._inductor import config as inductor
+
+        # Models of one class share their code. Past the limit, torch would quietly not compile.
+        dynamo.recompile_limit = dynamo.accumulated_recompile_limit = _MOST_COMPILATIONS
+        dynamo.fail_on_recompile_limit_hit = True
+        inductor.compile_threads = 1  # or a pool of compilers starts up beside the timing
+        return torch.compile(self._module, dynamic=False)
 
     def _activate(self) -> None:
         target = self._target
@@ -78,19 +103,19 @@ class TorchSession(Session):
             torch.backends.cudnn.allow_tf32 = bool(target.tf32)
             torch.backends.cuda.matmul.allow_tf32 = bool(target.tf32)
 
-    def _forward(self) -> None:
-        self._output = self._input  # frees the last result, so that this call reuses its memory
+    def _forward(self, module: Callable[..., object]) -> None:
+        self._output = None  # frees the last result, so that this call reuses its memory
         with torch.inference_mode():
-            self._output = self._module(self._input)
+            self._output = module(*self._args, **self._kwargs)
 
-    def _capture(self) -> Callable[[], None]:
-        self._forward()  # cuDNN cannot search for an algorithm during capture
+    def _capture(self, forward: Callable[[], None]) -> Callable[[], None]:
+        forward()  # cuDNN cannot search for an algorithm during capture
         torch.cuda.synchronize()
         graph = torch.cuda.CUDAGraph()
         # torch.cuda.graph would also empty the allocator's cache, under the other variants' feet.
         with torch.cuda.stream(_capture_stream(self._target.device_index)):
             graph.capture_begin()
-            self._forward()
+            forward()
             graph.capture_end()
         captured_output = self._output
 

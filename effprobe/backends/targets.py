@@ -14,6 +14,8 @@ from effprobe.results.target import Mode, Precision, Target
 
 MAX_BATCH = 4096
 
+_CONVERSIONS = ("compile", "int8")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -28,6 +30,8 @@ class Request:
     channels_last: bool
     tf32: bool
     cudnn_search: bool
+    provider: list[str]
+    include_transfers: bool
 
     @classmethod
     def parse(
@@ -42,18 +46,35 @@ class Request:
         channels_last: bool = False,
         tf32: bool = True,
         cudnn_search: bool = True,
+        provider: str | Sequence[str] | None = None,
+        include_transfers: bool = False,
+        conversions: bool = False,
     ) -> "Request":
+        """With `conversions`, compiling and quantizing are allowed too."""
+        modes, precisions = (
+            [word for word in get_args(kind) if conversions or word not in _CONVERSIONS]
+            for kind in (Mode, Precision)
+        )
+        providers = (x.removesuffix("executionprovider") for x in choices("--provider", provider))
         request = cls(
             backend=choices("--backend", backend, list(BACKENDS)),
             device=list(dict.fromkeys(map(_device, choices("--device", device)))),
-            mode=choices("--mode", mode, get_args(Mode)),
-            precision=choices("--precision", precision, get_args(Precision)),
+            mode=choices("--mode", mode, modes),
+            precision=choices("--precision", precision, precisions),
             batch=whole_numbers("--batch", batch, 1, MAX_BATCH),
             threads=whole_numbers("--threads", threads, 1, usable_cpus()),
             channels_last=channels_last,
             tf32=tf32,
             cudnn_search=cudnn_search,
+            provider=list(dict.fromkeys(providers)),
+            include_transfers=include_transfers,
         )
+        if include_transfers and set(request.device) <= {"cpu"}:
+            raise UsageError(
+                "--include-transfers times copies to a GPU, so it needs --device cuda."
+            )
+        if request.provider and "onnxruntime" not in (request.backend or BACKENDS):
+            raise UsageError("--provider applies to --backend onnxruntime only.")
         if "graph" in request.mode and set(request.device) <= {"cpu"}:
             raise UsageError("--mode graph replays a CUDA graph, so it needs --device cuda.")
         if request.mode == ["graph"] and "cpu" in request.device:
@@ -72,7 +93,7 @@ class Request:
         targets = []
         for device in self.device or ["cpu"]:
             cuda = device != "cpu"
-            modes = [m for m in self.mode or get_args(Mode) if cuda or m != "graph"]
+            modes = [m for m in self.mode or ("eager", "graph") if cuda or m != "graph"]
             for batch, precision, threads, backend, mode in itertools.product(
                 self.batch or (default_cuda_batches if cuda else [1]),
                 self.precision or ["fp32"],
@@ -91,8 +112,13 @@ class Request:
                     "tf32": self.tf32 if cuda else None,
                     "cudnn_search": self.cudnn_search if cuda else None,
                 }
-                targets.append(Target.model_validate(fields))
-        return targets
+                fields["transfers"] = self.include_transfers and cuda
+                for name in self.provider if backend == "onnxruntime" and self.provider else [""]:
+                    own = name in ("", device.partition(":")[0])
+                    targets.append(
+                        Target.model_validate(fields | {"provider": None if own else name})
+                    )
+        return list(dict.fromkeys(targets))
 
     def excuse(self, targets: Sequence[Target], refusals: Mapping[Target, str]) -> list[str]:
         """A line for each refusal, or `CannotRun` if they leave out something that was named."""
@@ -111,6 +137,17 @@ class Request:
                 raise CannotRun(reason)
         lines = (f"Skipped {target.backend}: {reason}" for target, reason in refusals.items())
         return list(dict.fromkeys(lines))
+
+
+def contradiction(target: Target) -> str | None:
+    """Why no machine could run it."""
+    if target.mode == "compile" and target.backend != "torch":
+        return "Only torch has a compile mode."
+    if target.precision == "int8" and (target.backend != "onnxruntime" or target.on_cuda):
+        return "int8 runs through ONNX Runtime on the CPU only."
+    if target.mode == "graph" and target.provider:
+        return "Graph mode needs the CUDA provider."
+    return None
 
 
 def _device(text: str) -> str:

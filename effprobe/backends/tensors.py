@@ -1,33 +1,43 @@
 """Models and inputs as torch objects in a target's precision."""
 
-import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import Tensor
 
-from effprobe.models.base import Model, input_pattern
+from effprobe.models.base import Model
+from effprobe.models.network import Network
 from effprobe.results.target import DTYPE_NAMES, Target
 
 
-def dtype_of(target: Target) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, DTYPE_NAMES[target.precision])
-    return dtype
-
-
-def module_for(model: Model, target: Target, seed: int) -> nn.Module:
-    """The module on the CPU."""
+def network_for(model: Model, target: Target, seed: int) -> Network:
+    """With its module on the CPU."""
     torch.set_num_threads(target.threads)
-    return model.module(seed).to(dtype_of(target))
+    network = model.network(seed)
+    dtype = getattr(torch, DTYPE_NAMES[target.precision])
+    # Not `to(dtype)`, which would drop the imaginary part of complex buffers.
+    network.module._apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
+    return network
 
 
-def blank_input(model: Model, target: Target, device: str) -> Tensor:
-    """An input for tracing, whose memory is never touched."""
-    return torch.empty(model.input_shape(target.batch), dtype=dtype_of(target), device=device)
+def as_array(tensor: Tensor) -> NDArray[Any]:
+    plain = tensor.dequantize() if tensor.is_quantized else tensor
+    return (plain.float() if plain.is_floating_point() else plain).numpy(force=True)
 
 
-def filled_input(model: Model, target: Target, seed: int) -> Tensor:
-    """The input on the target's device."""
-    shape = model.input_shape(target.batch)
-    pattern = torch.from_numpy(input_pattern(seed)).to(target.device, dtype_of(target))
-    count = math.prod(shape)
-    return pattern.repeat(math.ceil(count / len(pattern)))[:count].view(shape)
+def with_transfers(
+    call: Callable[[], object], inputs: Sequence[Tensor], fetch: Callable[[], object]
+) -> Callable[[], None]:
+    """From ordinary host memory and back, as for an array that a program has just decoded."""
+    on_host = [each.cpu() for each in inputs]
+
+    def whole_trip() -> None:
+        for buffer, values in zip(inputs, on_host, strict=True):
+            buffer.copy_(values)
+        torch.cuda.current_stream().synchronize()  # ONNX Runtime has a stream of its own
+        call()
+        fetch()
+
+    return whole_trip

@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
+from effprobe.cli.compare import compare
 from effprobe.cli.console import say
 from effprobe.cli.count import count
 from effprobe.cli.doctor import doctor
 from effprobe.cli.guidelines import guidelines
+from effprobe.cli.report import report
 from effprobe.errors import CannotRun, EffprobeError
 
 app = typer.Typer(
@@ -21,6 +23,8 @@ app = typer.Typer(
 )
 app.command()(guidelines)
 app.command()(count)
+app.command()(compare)
+app.command()(report)
 app.command()(doctor)
 
 

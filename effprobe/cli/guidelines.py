@@ -1,18 +1,14 @@
 """`effprobe guidelines`"""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+import functools
+from typing import Annotated
 
 import typer
 
 import effprobe
 from effprobe.cli import options
-from effprobe.cli.console import say, summary_console
-from effprobe.errors import CannotRun
+from effprobe.cli.showing import show_timing
 from effprobe.guidelines.guideline import PAPER_DEPTH, PAPER_SIZE
-
-if TYPE_CHECKING:
-    from effprobe import Result
 
 _NETWORKS = "Networks"
 
@@ -58,47 +54,27 @@ def guidelines(
 ) -> None:
     """Test the ShuffleNet v2 design guidelines on this machine."""
 
-    try:
-        result = effprobe.guidelines(
-            *(names or []),
-            quick=quick,
-            width=width,
-            size=size,
-            depth=depth,
-            device=device,
-            backend=backend,
-            mode=mode,
-            precision=precision,
-            batch=batch,
-            threads=threads,
-            channels_last=channels_last,
-            tf32=not no_tf32,
-            cudnn_search=not no_cudnn_search,
-            seed=seed,
-            allocator=allocator,
-            timeout=timeout,
-            max_time=max_time,
-            out=out,
-            overwrite=overwrite,
-        )
-    except effprobe.Interrupted as stopped:
-        _show(stopped.result, stopped.folder, as_json=json)
-        raise
-    _show(result, out, as_json=json)
-    if all(row.latency_ms is None for row in result.rows):
-        raise CannotRun("Nothing could be timed.")
-
-
-def _show(result: "Result", folder: Path | None, *, as_json: bool) -> None:
-    from effprobe.report.terminal import show_run
-
-    if as_json:
-        print(result.model_dump_json())
-        for notice in result.notices:
-            say(notice)
-    else:
-        show_run(result, summary_console())
-    if folder:
-        say(f"Report: {folder / 'report.html'}")
-    elif not as_json:
-        say("Add --out DIR for the plots, every row and the reasons.")
+    run = functools.partial(
+        effprobe.guidelines,
+        *(names or []),
+        quick=quick,
+        width=width,
+        size=size,
+        depth=depth,
+        device=device,
+        backend=backend,
+        mode=mode,
+        precision=precision,
+        batch=batch,
+        threads=threads,
+        channels_last=channels_last,
+        tf32=not no_tf32,
+        cudnn_search=not no_cudnn_search,
+        seed=seed,
+        allocator=allocator,
+        timeout=timeout,
+        max_time=max_time,
+        out=out,
+        overwrite=overwrite,
+    )
+    show_timing(run, out, as_json=json)

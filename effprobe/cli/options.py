@@ -16,8 +16,8 @@ MODEL_FORMS = (
 )
 
 MODEL = "Model"
-_TARGETS = "Targets (repeat an option to time several)"
-_TIMING = "Timing"
+TARGETS = "Targets (repeat an option to time several)"
+TIMING = "Timing"
 _OUTPUT = "Output"
 
 Input = Annotated[
@@ -33,48 +33,49 @@ Weights = Annotated[
 Trust = Annotated[bool, option("--trust", help="Load files that can run code.", panel=MODEL)]
 
 Device = Annotated[
-    list[str] | None, option(help="cpu (default), cuda or cuda:N.", metavar="NAME", panel=_TARGETS)
+    list[str] | None, option(help="cpu (default), cuda or cuda:N.", metavar="NAME", panel=TARGETS)
 ]
 Backend = Annotated[
     list[str] | None,
-    option(help="torch or onnxruntime. Default: both.", metavar="NAME", panel=_TARGETS),
+    option(help="torch or onnxruntime. Default: both.", metavar="NAME", panel=TARGETS),
 ]
 Mode = Annotated[
     list[str] | None,
-    option(help="eager, or graph on CUDA. Default: both.", metavar="NAME", panel=_TARGETS),
+    option(help="eager, or graph on CUDA. Default: both.", metavar="NAME", panel=TARGETS),
 ]
 Precision = Annotated[
-    list[str] | None, option(help="fp32 (default), fp16 or bf16.", metavar="NAME", panel=_TARGETS)
+    list[str] | None, option(help="fp32 (default), fp16 or bf16.", metavar="NAME", panel=TARGETS)
 ]
 Batch = Annotated[
-    list[int] | None, option(help="Default: 1, and on CUDA also 32.", metavar="N", panel=_TARGETS)
+    list[int] | None, option(help="Default: 1, and on CUDA also 32.", metavar="N", panel=TARGETS)
 ]
 Threads = Annotated[
-    list[int] | None, option(help="CPU threads. Default: 1.", metavar="N", panel=_TARGETS)
+    list[int] | None, option(help="CPU threads. Default: 1.", metavar="N", panel=TARGETS)
 ]
 ChannelsLast = Annotated[
-    bool, option("--channels-last", help="Use the NHWC layout in torch.", panel=_TARGETS)
+    bool, option("--channels-last", help="Use the NHWC layout in torch.", panel=TARGETS)
 ]
-NoTf32 = Annotated[bool, option("--no-tf32", help="Keep fp32 exact on CUDA.", panel=_TARGETS)]
+NoTf32 = Annotated[bool, option("--no-tf32", help="Keep fp32 exact on CUDA.", panel=TARGETS)]
 NoCudnnSearch = Annotated[
-    bool, option("--no-cudnn-search", help="Take cuDNN's first guess.", panel=_TARGETS)
+    bool, option("--no-cudnn-search", help="Take cuDNN's first guess.", panel=TARGETS)
 ]
 
-Seed = Annotated[int, option(help="For weights, inputs and order.", metavar="N", panel=_TIMING)]
+Seed = Annotated[int, option(help="For weights, inputs and order.", metavar="N", panel=TIMING)]
 Allocator = Annotated[
-    str, option(help="pinned, or system to include page faults.", metavar="NAME", panel=_TIMING)
+    str, option(help="pinned, or system to include page faults.", metavar="NAME", panel=TIMING)
 ]
 Timeout = Annotated[
     str | None,
-    option(help="Give up on a variant that stalls. Default: 2min.", metavar="TIME", panel=_TIMING),
+    option(help="Give up on a variant that stalls. Default: 2min.", metavar="TIME", panel=TIMING),
 ]
 MaxTime = Annotated[
     str | None,
-    option(
-        help="Keep timing undecided rows until then, as in 5min.", metavar="TIME", panel=_TIMING
-    ),
+    option(help="Keep timing undecided rows until then, as in 5min.", metavar="TIME", panel=TIMING),
 ]
 
+Accuracy = Annotated[
+    Path | None, option(help="A name and a score per row.", metavar="FILE.csv", panel=_OUTPUT)
+]
 Out = Annotated[
     Path | None, option(help="Save the result and its reports.", metavar="DIR", panel=_OUTPUT)
 ]

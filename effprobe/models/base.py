@@ -1,30 +1,28 @@
 """What the timing engine needs of a model."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 if TYPE_CHECKING:
-    from torch import nn
-
-# Drawing a whole batch takes longer than timing it, so inputs repeat a run of random values. The
-# length is prime, so that no two channels or images line up.
-_PATTERN_LENGTH = 65_521
+    from effprobe.models.inputs import Input
+    from effprobe.models.network import Network
 
 
 class Model(Protocol):
     """A hashable, picklable description of a network. Only workers build it."""
 
-    def module(self, seed: int) -> "nn.Module":
-        """A new fp32 module on the CPU, in eval mode, with weights that follow from the seed."""
+    @property
+    def onnx_file(self) -> Path | None:
+        """The file that it is, if it is no PyTorch model."""
 
-    def input_shape(self, batch: int) -> tuple[int, ...]: ...
+    @property
+    def scratch(self) -> Path | None:
+        """Where its exports go, if `fingerprint` cannot tell when they are out of date."""
+
+    def network(self, seed: int) -> "Network":
+        """A new module on the CPU, in eval mode, with weights that follow from the seed."""
+
+    def inputs(self, batch: int) -> list["Input"]: ...
 
     def fingerprint(self) -> str:
-        """Text that changes whenever `module` would build something else from the same seed."""
-
-
-def input_pattern(seed: int) -> NDArray[np.float32]:
-    """The values that every backend repeats to fill an input."""
-    return np.random.default_rng(seed).standard_normal(_PATTERN_LENGTH, dtype=np.float32)
+        """Text that changes whenever `network` would build something else from the same seed."""

@@ -13,11 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.errors import UsageError
-from effprobe.models.base import input_pattern
 from effprobe.models.memory import require_memory
 from effprobe.options import choices
 
 BATCH = "batch"
+
+# Drawing a whole batch takes longer than timing it, so inputs repeat a run of random values. The
+# length is prime, so that no two channels or images line up.
+_PATTERN_LENGTH = 65_521
 
 _DTYPES = [
     *("float32", "float16", "bfloat16", "float64"),
@@ -82,7 +85,7 @@ def is_description(inputs: object) -> bool:
         return bool(inputs) and all(map(is_description, inputs.values()))
     if isinstance(inputs, list | tuple):
         return bool(inputs) and (_is_shape(inputs) or all(map(is_description, inputs)))
-    return isinstance(inputs, str | os.PathLike)
+    return isinstance(inputs, str | os.PathLike | Input)
 
 
 def given_inputs(inputs: object, name: str | None = None) -> list[Input]:
@@ -97,6 +100,8 @@ def given_inputs(inputs: object, name: str | None = None) -> list[Input]:
         if _is_shape(inputs):
             return given_inputs("x".join(map(str, inputs)), name)
         return [each for value in inputs for each in given_inputs(value, name)]
+    if isinstance(inputs, Input):
+        return [inputs]
     if not hasattr(inputs, "shape"):
         raise UsageError(f"An input is an array, a shape or text, not {type(inputs).__name__}.")
     return [holding(inputs, name)]
@@ -131,6 +136,25 @@ def parse_input(text: str) -> list[Input]:
 def holding(values: Any, name: str | None = None) -> Input:
     """The input that an array or a tensor is."""
     return Input(name, tuple(values.shape), str(values.dtype).removeprefix("torch."), values)
+
+
+def input_pattern(seed: int) -> NDArray[np.float32]:
+    """The values that every backend repeats to fill an input."""
+    return np.random.default_rng(seed).standard_normal(_PATTERN_LENGTH, dtype=np.float32)
+
+
+def arrays(inputs: list[Input], seed: int) -> list[NDArray[Any]]:
+    return [array(each, seed, sequence_length(inputs)) for each in inputs]
+
+
+def array(spec: Input, seed: int, length: int) -> NDArray[Any]:
+    """The user's own values, repeated to fill another batch, or else generated ones."""
+    values = spec.values
+    if values is None or getattr(values, "is_meta", False):
+        return generated(spec, seed, length)
+    if hasattr(values, "detach"):
+        values = (values.float() if values.is_floating_point() else values).detach().cpu().numpy()
+    return np.resize(values, spec.sizes)
 
 
 def generated(spec: Input, seed: int, length: int) -> NDArray[Any]:

@@ -1,8 +1,10 @@
 """A PyTorch module together with the way to call it."""
 
+import functools
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,10 @@ from effprobe.errors import UsageError
 from effprobe.models.inputs import (
     BATCH,
     Input,
-    generated,
+    array,
     given_inputs,
     holding,
+    input_pattern,
     is_description,
     sequence_length,
 )
@@ -42,7 +45,7 @@ class Network:
         else:
             network, given = called_with(self.module, inputs), []
         settled = network._settle(given, batch)
-        return network, Settled(settled.inputs, [*filter(None, [self.remark]), *settled.assumed])
+        return network, replace(settled, assumed=[*filter(None, [self.remark]), *settled.assumed])
 
     @property
     def _stated(self) -> list[Input]:
@@ -63,45 +66,42 @@ class Network:
         stated = self._stated
         if not any(each.fixed for each in stated):
             self._check_names({each.name for each in given} - {each.name for each in stated})
-        if batch and any(getattr(x, "batch_first", None) is False for x in self.module.modules()):
-            _refuse_unclear_batch([*given, *stated])
         weight = next((p for p in self.module.parameters() if p.is_floating_point()), None)
         float_type = "float32" if weight is None else str(weight.dtype).removeprefix("torch.")
-        return settle(stated, given, batch, float_type)
+        settled = settle(stated, given, batch, float_type)
+        if any(getattr(each, "batch_first", None) is False for each in self.module.modules()):
+            if batch:
+                _refuse_unclear_batch([*given, *stated])
+            elif settled.inputs and len(shape := settled.inputs[0].sizes) == 3 and shape[0] > 1:
+                return replace(settled, batch=shape[1])
+        return settled
 
-    def arguments(self, inputs: list[Input], seed: int, *, blank: bool) -> Arguments:
-        """With `blank`, floating-point tensors have a shape and no values."""
+    def arguments(
+        self, inputs: list[Input], seed: int, *, blank: bool, device: str | None = None
+    ) -> Arguments:
+        return self.pack(inputs, self.tensors(inputs, seed, blank=blank, device=device))
+
+    def tensors(
+        self, inputs: list[Input], seed: int, *, blank: bool, device: str | None = None
+    ) -> list[Tensor]:
+        """Beside the weights, unless a device is named. With `blank`, floats have no values."""
+        weight = None if blank or device else next(self.module.parameters(), None)
+        place = device or ("cpu" if weight is None or weight.is_meta else str(weight.device))
         length = sequence_length(inputs)
-        made = iter([(x.name, self._tensor(x, seed, length, blank=blank)) for x in inputs])
+        return [_tensor(each, seed, length, place, blank=blank) for each in inputs]
+
+    def pack(self, inputs: list[Input], tensors: Sequence[Tensor]) -> Arguments:
+        """The arguments, with a tensor in the place of each input."""
+        made = zip(inputs, tensors, strict=True)
         leaves, layout = tree_flatten(self.call or ((), {}))
         filled = [next(made)[1] if isinstance(leaf, Input) else leaf for leaf in leaves]
         args, kwargs = tree_unflatten(filled, layout)
-        for name, tensor in made:
-            if name:
-                kwargs[name] = tensor
+        for spec, tensor in made:
+            if spec.name:
+                kwargs[spec.name] = tensor
             else:
                 args += (tensor,)
         return args, kwargs
-
-    def _tensor(self, spec: Input, seed: int, length: int, *, blank: bool) -> Tensor:
-        dtype = getattr(torch, spec.dtype or "", None)
-        if not isinstance(dtype, torch.dtype):
-            raise UsageError(f"PyTorch has no type {spec.dtype}. Give the input as numbers.")
-        values = spec.values
-        own = isinstance(values, Tensor) and values.shape == spec.shape
-        if blank and dtype.is_floating_point:
-            if own:
-                return torch.empty_strided(spec.sizes, values.stride(), dtype=dtype, device="meta")
-            return torch.empty(spec.sizes, dtype=dtype, device="meta")
-        if own and not values.is_meta:
-            return values  # type: ignore[no-any-return]
-        if values is None or getattr(values, "is_meta", False):
-            values = generated(spec, seed, length)
-        tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
-        if tensor.shape != spec.shape:  # another batch: repeat the examples
-            tensor = tensor[torch.arange(spec.sizes[0]) % len(tensor)]
-        weight = None if blank else next(self.module.parameters(), None)
-        return tensor.to("cpu" if weight is None or weight.is_meta else weight.device, dtype)
 
     def _check_names(self, names: set[str | None]) -> None:
         for name in sorted(filter(None, names)):
@@ -113,6 +113,44 @@ class Network:
                     f"The model has no input called {name}. "
                     f"It takes {', '.join(known)}.{suggestion(name, known)}"
                 )
+
+
+class Flat(nn.Module):
+    """Takes and returns tensors and nothing else, as tracers and exporters need."""
+
+    def __init__(self, network: Network, inputs: list[Input]) -> None:
+        super().__init__()
+        self.model = network.module
+        self.training = False
+        self._pack = functools.partial(network.pack, inputs)
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        args, kwargs = self._pack(tensors)
+        return tuple(results_in(self.model(*args, **kwargs)))
+
+
+def results_in(output: object) -> list[Tensor]:
+    if is_dataclass(output) and not isinstance(output, Mapping):
+        output = vars(output)
+    return [leaf for leaf in tree_flatten(output)[0] if isinstance(leaf, Tensor)]
+
+
+def _tensor(spec: Input, seed: int, length: int, device: str, *, blank: bool) -> Tensor:
+    dtype = getattr(torch, spec.dtype or "", None)
+    if not isinstance(dtype, torch.dtype):
+        raise UsageError(f"PyTorch has no type {spec.dtype}. Give the input as numbers.")
+    values = spec.values
+    own = isinstance(values, Tensor) and values.shape == spec.shape
+    if blank and dtype.is_floating_point:
+        if own:
+            return torch.empty_strided(spec.sizes, values.stride(), dtype=dtype, device="meta")
+        return torch.empty(spec.sizes, dtype=dtype, device="meta")
+    if own and not values.is_meta:
+        return values.to(device, dtype)  # type: ignore[no-any-return]
+    if values is None and dtype.is_floating_point:  # repeated on the device, which is quicker
+        pattern, count = torch.from_numpy(input_pattern(seed)).to(device, dtype), prod(spec.sizes)
+        return pattern.repeat(-(-count // len(pattern)))[:count].view(spec.sizes)
+    return torch.from_numpy(array(spec, seed, length)).to(device, dtype)
 
 
 def parameters_of(module: nn.Module) -> Mapping[str, inspect.Parameter]:

@@ -1,6 +1,8 @@
 """Reads the graph of an ONNX file, and leaves its weights on disk."""
 
+import math
 import mmap
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -48,6 +50,19 @@ class OnnxFile:
         """Older files list their weights as inputs too."""
         weights = {each.name for each in self.model.graph.initializer}
         return [_stated(each) for each in self.model.graph.input if each.name not in weights]
+
+    @property
+    def precision(self) -> str | None:
+        """What it is quantized to, or else that of most of its weights. None for fp32."""
+        elements: Counter[str] = Counter()
+        for tensor in _stored_tensors(self.model.graph):
+            elements[TYPES[tensor.data_type].name] += math.prod(tensor.dims)
+        if any(node.op_type in ("MatMulNBits", "MatMulBnb4") for node in self.model.graph.node):
+            return "int4"
+        if any("Quantize" in node.op_type for node in self.model.graph.node):
+            return "int8"
+        commonest = max(("float32", "float16", "bfloat16"), key=lambda name: elements[name])
+        return {"float16": "fp16", "bfloat16": "bf16"}.get(commonest)
 
     def array(self, tensor: "messages.TensorProto") -> NDArray[Any]:
         """Raises TypeError for an element type that NumPy lacks."""

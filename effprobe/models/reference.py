@@ -17,7 +17,9 @@ from effprobe.options import suggestion, whole_number
 if TYPE_CHECKING:
     from effprobe.models.network import Network
 
+_IMAGENET_CLASSES = 1000
 _MOST_CLASSES = 10_000_000
+_LIBRARIES = {"torchvision": "torchvision", "timm": "timm", "hf": "transformers"}
 _FACTORY = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)(?:\(\))?")
 _FILE_SUFFIX = re.compile(r"\.(onnx|pt2?|pth|ts|jit|bin|ckpt|pkl|safetensors)$", re.IGNORECASE)
 
@@ -37,6 +39,12 @@ class TorchModel:
     trust: bool = False
     can_be_blank: bool = False
     """It can be built on the meta device, with no memory or time spent on weights."""
+    recipe: str | None = None
+    """If effprobe draws the weights: all that decides the network, besides the seed."""
+    standard: str | None = None
+    """The name of a built-in or torchvision network that has no other classes or weights."""
+    library: str | None = None
+    """What building it imports."""
     live: bool = False
     """It is the caller's own module."""
 
@@ -90,13 +98,23 @@ def resolve(
     is_file = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on a long list of blocks
     zoo, colon, name = text.partition(":")
     zoo, name = zoo.lower(), name.strip()
-    if not is_file and colon and zoo in ("torchvision", "timm", "hf"):
+    usual = not weights and classes in (None, _IMAGENET_CLASSES)
+    if not is_file and colon and zoo in _LIBRARIES:
         shown = _last_part(name) if name.startswith(("/", "~", ".")) or "\\" in name else name
         make = functools.partial(_from_zoo, zoo, name, classes, trust=trust)
-        return torch_model(f"{zoo}:{shown}", make, can_be_blank=not name.startswith("quantized_"))
+        return torch_model(
+            f"{zoo}:{shown}",
+            make,
+            can_be_blank=not name.startswith("quantized_"),
+            recipe=None if weights else f"{zoo}:{name} {classes}",
+            standard=name.lower() if zoo == "torchvision" and usual else None,
+            library=_LIBRARIES[zoo],
+        )
     if not is_file and (architecture := catalog.find(text)):
         make = functools.partial(_built_in, architecture, classes)
-        return torch_model(architecture.name + colon + name, make)
+        recipe = None if weights else f"{architecture} {classes}"
+        standard = architecture.name if usual else None
+        return torch_model(architecture.name + colon + name, make, recipe=recipe, standard=standard)
     if not is_file and (match := _FACTORY.fullmatch(text)):
         from effprobe.models.sources.factory import from_factory
 

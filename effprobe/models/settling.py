@@ -19,6 +19,7 @@ class Settled:
     inputs: list[Input]
     """One for each stated input, and then the others that were given."""
     assumed: list[str]
+    batch: int
 
 
 def settle(
@@ -54,7 +55,9 @@ def settle(
         if position not in matched and _is_a_default(stated[position])
     ]
     require_memory(sum(each.nbytes for each in inputs if each.values is None), "The input")
-    return Settled(inputs, assumed)
+    named = any(BATCH in (each.shape or ()) for each in stated)
+    leading = inputs[0].sizes[0] if inputs and len(inputs[0].sizes) > 1 else 1
+    return Settled(inputs, assumed, batch or (sizes[BATCH] if named else leading))
 
 
 def _is_a_default(own: Input) -> bool:

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import nn
 
+    from effprobe.models.inputs import Input
+    from effprobe.models.network import Network
+
 
 @dataclass(frozen=True)
 class Conv:
@@ -37,6 +40,18 @@ class Stack:
     depth: int
     size: int
     stem: tuple[Conv, ...] = ()
+
+    onnx_file = scratch = None
+
+    def network(self, seed: int) -> "Network":
+        from effprobe.models.network import Network
+
+        return Network(self.module(seed))
+
+    def inputs(self, batch: int) -> list["Input"]:
+        from effprobe.models.inputs import Input
+
+        return [Input(None, self.input_shape(batch), "float32")]
 
     def module(self, seed: int) -> "nn.Module":
         from effprobe.models.stack_module import build

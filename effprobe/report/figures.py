@@ -1,15 +1,14 @@
 """Plots of the measured ratios beside the modelled and the published ones."""
 
-import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from effprobe.report.drawing import WIDTH_INCHES, Plot, drawn
 from effprobe.report.tables import headline
 from effprobe.results.records import Experiment, Row, Run
 from effprobe.results.target import Target, shared_words
@@ -20,36 +19,11 @@ _COLOURS = (
     {"eager": "#56B4E9", "graph": "#0072B2"},
     {"eager": "#E69F00", "graph": "#D55E00"},
 )
-_STYLE = {
-    "font.size": 9,
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.spines.left": False,
-    "svg.hashsalt": "effprobe",
-}
 _BAND = 0.72  # of the space between two variants, for their bars
-_WIDTH_INCHES = 11.5
-
-
-@dataclass(frozen=True)
-class Plot:
-    svg: bytes
-    png: bytes
 
 
 def plots(run: Run) -> dict[str, Plot]:
-    return {experiment.name: _plot(run, experiment) for experiment in run.experiments}
-
-
-def _plot(run: Run, experiment: Experiment) -> Plot:
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = _figure(run, experiment)
-        png, svg = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=130)
-        figure.set_layout_engine("none")  # laying out costs as much as drawing
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return Plot(svg=svg.getvalue(), png=png.getvalue())
+    return {each.name: drawn(partial(_figure, run, each)) for each in run.experiments}
 
 
 def _figure(run: Run, experiment: Experiment) -> Figure:
@@ -60,7 +34,7 @@ def _figure(run: Run, experiment: Experiment) -> Figure:
     columns = len(panels) if len(panels) <= 4 else 3
     rows = math.ceil(len(panels) / columns)
     tallest = max(len(groups[0]) * (0.26 + 0.07 * len(groups)) for groups in panels.values())
-    figure = Figure(figsize=(_WIDTH_INCHES, 1.0 + rows * (tallest + 0.6)), layout="constrained")
+    figure = Figure(figsize=(WIDTH_INCHES, 1.0 + rows * (tallest + 0.6)), layout="constrained")
     first: Axes | None = None
     for index, (title, groups) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, index + 1, sharex=first)

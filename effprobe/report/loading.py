@@ -3,17 +3,32 @@
 from os import PathLike
 from pathlib import Path
 
+from effprobe.errors import UsageError
+from effprobe.report.comparison import Comparison
 from effprobe.report.count import Count
 from effprobe.report.result import Result
+from effprobe.report.side_by_side import SideBySide
 from effprobe.results.storage import RESULT_FILE, read_document, validated
 
+Saved = Result | Count | Comparison | SideBySide
 
-def load(path: str | PathLike[str]) -> Result | Count:
+_BY_VERB: dict[str, type[Saved]] = {
+    "guidelines": Result,
+    "count": Count,
+    "compare": Comparison,
+    "report": SideBySide,
+}
+
+
+def load(path: str | PathLike[str]) -> Saved:
     """Open a saved `result.json`, or the folder that holds it."""
     file = Path(path).expanduser()
     if file.is_dir():
         file /= RESULT_FILE
     document = read_document(file)
-    if document.get("verb") == "count":
-        return validated(document, Count, file)
-    return validated(document, Result, file)
+    kind = _BY_VERB.get(str(document.get("verb")))
+    if kind is None:
+        raise UsageError(
+            f"{file} is damaged, or was written by a newer effprobe: its verb is unknown."
+        )
+    return validated(document, kind, file)

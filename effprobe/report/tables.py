@@ -1,52 +1,70 @@
 """A run as tables: numbers for programs, and the same as text for people."""
 
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from effprobe.report.text import TextTable, digits, scaled
-from effprobe.results.records import Experiment, Machine, Row, Run
+from effprobe.results.records import AnyRun, Experiment, Machine, Row, Run, TimedRow
 from effprobe.results.target import Target, shared_words
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_WHOLE_NUMBERS = ["params", "madds", "memory_bytes"]
+_WHOLE_NUMBERS = ["params", "madds", "memory_bytes", "peak_memory_bytes"]
+
+
+def frame_of(rows: Iterable[Mapping[str, object]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = pd.DataFrame(list(rows))
+    return frame.astype({name: "Int64" for name in _WHOLE_NUMBERS if name in frame})
 
 
 def summary_frame(run: Run) -> "pd.DataFrame":
-    import pandas as pd
-
-    frame = pd.DataFrame(map(_summary_row, run.rows))
-    return frame.astype(dict.fromkeys(_WHOLE_NUMBERS, "Int64"))
+    return frame_of(map(_summary_row, run.rows))
 
 
-def _summary_row(row: Row) -> dict[str, object]:
-    target, cost = row.target, row.cost
+def leading_columns(row: TimedRow) -> dict[str, object]:
+    """Every `summary.csv` starts with these."""
     low, value, high = row.span
+    target = {"backend", "device", "mode", "precision", "batch", "threads"}
     return {
         "group": row.group,
         "name": row.name,
-        **target.model_dump(include={"backend", "device", "mode", "precision", "batch", "threads"}),
-        **{column: getattr(cost, column, None) for column in _WHOLE_NUMBERS},
+        **row.target.model_dump(include=target),
+        **{name: getattr(row.cost, name, None) for name in ("params", "madds", "memory_bytes")},
         "latency_ms": row.latency_ms,
         "ratio": value,
         "ratio_low": low,
         "ratio_high": high,
         "verdict": verdict_of(row),
+    }
+
+
+def trailing_columns(row: TimedRow) -> dict[str, object]:
+    return {
+        "workers": row.workers,
+        "launch_share": row.launch_share,
+        "page_faults_per_call": row.page_faults_per_call,
+        **row.target.model_dump(include={"channels_last", "tf32", "cudnn_search"}),
+    }
+
+
+def _summary_row(row: Row) -> dict[str, object]:
+    return {
+        **leading_columns(row),
         "madds_ratio": row.madds_ratio,
         "memory_ratio": row.memory_ratio,
         "ratio_per_madd": row.ratio_per_madd,
         "published_gpu_ratio": row.published_gpu_ratio,
         "published_arm_ratio": row.published_arm_ratio,
         "control": row.control,
-        "workers": row.workers,
-        "launch_share": row.launch_share,
-        "page_faults_per_call": row.page_faults_per_call,
-        **target.model_dump(include={"channels_last", "tf32", "cudnn_search"}),
-        "note": _note(row),
+        **trailing_columns(row),
+        "note": note_of(row),
     }
 
 
-def verdict_of(row: Row) -> str:
+def verdict_of(row: TimedRow) -> str:
     if row.failure:
         return row.failure.kind
     if row.latency_ms is None:
@@ -65,12 +83,7 @@ def experiment_tables(run: Run, experiment: Experiment) -> list[TextTable]:
     by_target: dict[Target, list[dict[str, str]]] = {}
     for group in run.groups(experiment.name):
         by_target.setdefault(group[0].target, []).extend(_text_row(r, experiment) for r in group)
-    tables = []
-    for target, rows in by_target.items():
-        columns = [column for column in rows[0] if any(row[column] for row in rows)]
-        cells = [[row[column] for column in columns] for row in rows]
-        tables.append(TextTable(target.label(run.targets), columns, cells))
-    return tables
+    return [TextTable.of(target.label(run.targets), rows) for target, rows in by_target.items()]
 
 
 def _text_row(row: Row, experiment: Experiment) -> dict[str, str]:
@@ -81,27 +94,34 @@ def _text_row(row: Row, experiment: Experiment) -> dict[str, str]:
         "Params": scaled(cost.params) if cost else "",
         "FLOPs": scaled(cost.madds) + (f" ({off:+.1%})" if off else "") if cost else "",
         "MAC": f"{digits(cost.memory_bytes / 1e6)} MB" if cost else "",
-        "MAC ratio": _times(row.memory_ratio),
+        "MAC ratio": times(row.memory_ratio),
         "Latency": milliseconds(row.latency_ms),
         "Ratio (95%)": str(row.ratio or ""),
-        "Time per FLOP": "" if experiment.equal_madds else _times(row.ratio_per_madd),
+        "Time per FLOP": "" if experiment.equal_madds else times(row.ratio_per_madd),
         "Verdict": verdict_of(row),
-        "Published GPU": _times(row.published_gpu_ratio),
-        "Published ARM": _times(row.published_arm_ratio),
-        "Note": _note(row),
+        "Published GPU": times(row.published_gpu_ratio),
+        "Published ARM": times(row.published_arm_ratio),
+        "Note": note_of(row),
     }
 
 
-def headline(run: Run) -> str:
+def headline(run: AnyRun) -> str:
     """The hardware that was timed, and what all targets share."""
-    hardware = dict.fromkeys(
-        run.machine.gpus[target.device_index].name if target.on_cuda else run.machine.cpu
+    shared = shared_words([row.target for row in run.rows if row.latency_ms] or run.targets)
+    return ": ".join(filter(None, [hardware(run), ", ".join(shared)]))
+
+
+def hardware(run: AnyRun) -> str:
+    gpus = dict(enumerate(run.machine.gpus))
+    names = (
+        gpus[target.device_index].name if target.on_cuda else run.machine.cpu
         for target in run.targets
+        if not target.on_cuda or target.device_index in gpus
     )
-    return f"{' and '.join(hardware)}: {', '.join(shared_words(run.targets))}"
+    return " and ".join(dict.fromkeys(names))
 
 
-def warnings(run: Run) -> list[str]:
+def warnings(run: AnyRun) -> list[str]:
     lines = list(run.notices)
     if run.interrupted:
         lines.append("The run was stopped early. Rows with under 6 workers have no interval.")
@@ -114,7 +134,7 @@ def warnings(run: Run) -> list[str]:
         first = failed[0]
         lines.append(
             f"{len(failed)} of {len(run.rows)} rows could not be timed. The first is {first.name} "
-            f"through {first.target.label(run.targets)} ({verdict_of(first)}): {_note(first)}"
+            f"through {first.target.label(run.targets)} ({verdict_of(first)}): {note_of(first)}"
         )
     return lines
 
@@ -132,7 +152,7 @@ def machine_facts(machine: Machine) -> dict[str, str]:
     }
 
 
-def run_facts(run: Run) -> dict[str, str]:
+def run_facts(run: AnyRun) -> dict[str, str]:
     settings = dict(run.settings)
     for target in run.targets:
         settings |= target.model_dump(include={"tf32", "cudnn_search"}, exclude_none=True)
@@ -147,7 +167,7 @@ def milliseconds(value: float | None) -> str:
     return "" if value is None else f"{digits(value)} ms"
 
 
-def _note(row: Row) -> str:
+def note_of(row: TimedRow) -> str:
     if row.failure:
         return row.failure.detail
     notes = ["launch-bound"] if row.launch_bound else []
@@ -157,5 +177,5 @@ def _note(row: Row) -> str:
     return ", ".join(notes)
 
 
-def _times(ratio: float | None) -> str:
+def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"

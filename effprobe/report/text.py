@@ -1,8 +1,8 @@
 """Numbers and tables as text, for every view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,12 +13,36 @@ WIDTH = 100
 # A spreadsheet runs a cell that starts with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+Cell = str | tuple[str, float | None]
+"""Text, or text with the number that it stands for."""
+
 
 @dataclass(frozen=True)
 class TextTable:
     title: str
     columns: list[str]
     rows: list[list[str]]
+    keys: list[list[float | None]] | None = None
+    """What a cell is sorted by, where that is not its text."""
+
+    @classmethod
+    def of(cls, title: str, rows: Sequence[Mapping[str, Cell]]) -> "TextTable":
+        """Without the columns that are empty throughout."""
+        pairs = [
+            {k: (x, None) if isinstance(x, str) else x for k, x in row.items()} for row in rows
+        ]
+        columns = [column for column in (pairs or [{}])[0] if any(row[column][0] for row in pairs)]
+        texts = [[row[column][0] for column in columns] for row in pairs]
+        return cls(title, columns, texts, [[row[column][1] for column in columns] for row in pairs])
+
+    def only(self, *wanted: str, rows: int | None = None) -> "TextTable":
+        kept = [i for i, column in enumerate(self.columns) if column in wanted or not wanted]
+        cells = [[row[i] for i in kept] for row in self.rows[:rows]]
+        return TextTable(self.title, [self.columns[i] for i in kept], cells)
+
+
+def figure(value: float | None, shown: Callable[[Any], str]) -> Cell:
+    return ("", None) if value is None else (shown(value), value)
 
 
 def scaled(count: int) -> str:

@@ -1,10 +1,11 @@
 """What a run leaves behind. These classes are the format of `result.json`."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, PositiveFloat
 
 from effprobe.results.storage import FORMAT_VERSION
 from effprobe.results.target import Record, Target
@@ -13,7 +14,9 @@ from effprobe.results.target import Record, Target
 _LAUNCH_BOUND_SHARE = 0.8
 
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
-FailureKind = Literal["crashed", "timed out", "out of memory", "failed"]
+FailureKind = Literal[
+    "crashed", "timed out", "out of memory", "failed", "cannot run", "wrong input"
+]
 Finding = Literal["holds", "no effect", "reversed", "inconclusive"]
 
 
@@ -42,9 +45,9 @@ class Replicate(Record):
 class Ratio(Record):
     """Latency over the baseline's. Too few workers leave it without an interval."""
 
-    value: float
-    low: float | None
-    high: float | None
+    value: PositiveFloat
+    low: PositiveFloat | None
+    high: PositiveFloat | None
     verdict: Verdict
 
     def __str__(self) -> str:
@@ -72,7 +75,7 @@ class Measurement(Record):
     """All that timing found out about one model on one target."""
 
     cost: Cost | None = None
-    latency_ms: float | None = None
+    latency_ms: PositiveFloat | None = None
     ratio: Ratio | None = None
     workers: int = 0
     launch_share: float | None = None
@@ -86,20 +89,14 @@ class Measurement(Record):
         return (self.launch_share or 0) >= _LAUNCH_BOUND_SHARE
 
 
-class Row(Measurement):
-    """A measurement and its place in an experiment. A group's first row is its baseline."""
+class TimedRow(Measurement):
+    """A measurement in a group, which is all that was timed in the same rounds."""
 
-    experiment: str
     group: str
     name: str
     label: str
     target: Target
     baseline: bool
-    control: bool = False
-    madds_ratio: float | None = None
-    memory_ratio: float | None = None
-    published_gpu_ratio: float | None = None
-    published_arm_ratio: float | None = None
 
     @property
     def span(self) -> tuple[float | None, float | None, float | None]:
@@ -107,6 +104,17 @@ class Row(Measurement):
         if self.baseline and self.latency_ms is not None:
             return (1.0, 1.0, 1.0)
         return (self.ratio.low, self.ratio.value, self.ratio.high) if self.ratio else (None,) * 3
+
+
+class Row(TimedRow):
+    """A variant in an experiment. A group's first row is its baseline."""
+
+    experiment: str
+    control: bool = False
+    madds_ratio: float | None = None
+    memory_ratio: float | None = None
+    published_gpu_ratio: float | None = None
+    published_arm_ratio: float | None = None
 
     @property
     def ratio_per_madd(self) -> float | None:
@@ -152,7 +160,9 @@ class Machine(Record):
     versions: dict[str, str]
 
 
-class Run(Record):
+class AnyRun(Record):
+    """What every run that times something records."""
+
     format_version: int = FORMAT_VERSION
     verb: str
     command: str
@@ -162,12 +172,16 @@ class Run(Record):
     settings: dict[str, JsonValue]
     machine: Machine
     notices: list[str]
-    experiments: list[Experiment]
-    rows: list[Row]
+    rows: Sequence[TimedRow] = Field(min_length=1)
 
     @property
     def targets(self) -> list[Target]:
         return list(dict.fromkeys(row.target for row in self.rows))
+
+
+class Run(AnyRun):
+    experiments: list[Experiment]
+    rows: list[Row]
 
     def groups(self, experiment: str) -> list[list[Row]]:
         """The rows of each group on each target, baseline first."""

@@ -15,12 +15,21 @@ LOOKS = {6: 0.968, 12: 0.993, 20: 0.988}
 # Smaller differences come and go with memory layout, and are no reason to change a network.
 MARGIN = 1.03
 
+_CALLS_BEYOND_A_PERCENTILE = 5
+
 
 def latency_ms(replicates: Sequence[Replicate]) -> float:
     """The median over workers of each worker's median call."""
     return median(
         _median_per_worker(replicates, lambda r: (ms for calls in r.rounds_ms for ms in calls))
     )
+
+
+def percentile_ms(replicates: Sequence[Replicate], percent: int) -> float | None:
+    """Of single calls. None unless a few calls lie beyond it, or it would be just the slowest."""
+    calls = sorted(ms for r in replicates for calls in r.rounds_ms for ms in calls)
+    beyond = len(calls) * (100 - percent) // 100
+    return calls[-beyond - 1] if beyond >= _CALLS_BEYOND_A_PERCENTILE else None
 
 
 def call_spread(replicates: Sequence[Replicate]) -> float:

@@ -5,16 +5,22 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Mode = Literal["eager", "graph"]
-Precision = Literal["fp32", "fp16", "bf16"]
+Mode = Literal["eager", "graph", "compile"]
+Precision = Literal["fp32", "fp16", "bf16", "int8"]
 
-DTYPE_NAMES: dict[Precision, str] = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+# Quantizing starts from fp32, and leaves the inputs so.
+DTYPE_NAMES: dict[Precision, str] = {
+    "fp32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "int8": "float32",
+}
 
 
 class Record(BaseModel):
     """An immutable value that can be saved as JSON."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Target(Record):
@@ -32,6 +38,10 @@ class Target(Record):
     channels_last: bool = False
     tf32: bool | None = None
     cudnn_search: bool | None = None
+    provider: str | None = None
+    """An execution provider of ONNX Runtime, in place of the device's own."""
+    transfers: bool = False
+    """A call includes copying the inputs to the GPU, and the outputs back."""
 
     @property
     def on_cuda(self) -> bool:
@@ -47,8 +57,10 @@ class Target(Record):
 
     def words(self) -> list[str]:
         return [
-            self.backend + (" channels-last" if self.channels_last else ""),
-            self.device,
+            " ".join(
+                filter(None, [self.backend, self.provider, "channels-last" * self.channels_last])
+            ),
+            self.device + " with transfers" * self.transfers,
             self.mode,
             "fp32 with TF32" if self.tf32 and self.precision == "fp32" else self.precision,
             f"batch {self.batch}",

@@ -1,21 +1,24 @@
 """The entry to timing: check the targets, prepare the models, and measure them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Self
-
-import psutil
 
 from effprobe.backends.base import BACKENDS
 from effprobe.backends.machine import usable_cpus
-from effprobe.errors import CannotRun
-from effprobe.results.records import Machine, Measurement
+from effprobe.errors import CannotRun, UsageError
+from effprobe.models.base import Model
+from effprobe.models.memory import free_bytes
+from effprobe.models.subject import Subject
+from effprobe.results.comparison import Inspection
+from effprobe.results.records import Cost, Failure, Machine, Measurement
 from effprobe.results.target import Target
-from effprobe.timing import tasks
+from effprobe.timing import inspection, tasks
 from effprobe.timing.ledger import Ledger
 from effprobe.timing.messages import NO_STEP, Lost
-from effprobe.timing.plan import Comparison, Load, Settings
+from effprobe.timing.plan import Case, Comparison, Load, Settings
 from effprobe.timing.pool import Pool
 from effprobe.timing.schedule import Schedule
 from effprobe.timing.seating import Room
@@ -36,15 +39,35 @@ class Timings:
     stopped_by: KeyboardInterrupt | CannotRun | None = None
 
 
+@dataclass
+class Prepared:
+    cost: Cost | None = None
+    export_ms: float | None = None
+    failure: Failure | None = None
+
+
 class Engine:
     """Use as a context manager: leaving it ends every process that it started."""
 
-    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Progress | None = None,
+        backends: Iterable[str] = tuple(BACKENDS),
+        libraries: Iterable[str] = (),
+    ) -> None:
+        """The backends and libraries are imported once, for all workers."""
         self.settings = replace(settings, allocator=available_allocator(settings.allocator))
         self._progress = progress or (lambda phase, share: None)
         self._free_bytes: dict[str, int] = {}
         self._refusals: dict[Target, str | None] = {}
-        preload = ["effprobe.timing.replicate", *(path.split(":")[0] for path in BACKENDS.values())]
+        self._prepared: dict[tuple[Model, Target], Prepared] = {}
+        self._with_torch = "torch" in backends
+        preload = [
+            *("effprobe.timing.replicate", "effprobe.timing.tasks", "effprobe.timing.inspection"),
+            *(BACKENDS[name].split(":")[0] for name in backends),
+            *filter(find_spec, libraries),
+        ]
         self._pool = Pool(preload, self.settings.allocator, settings.timeout_s)
 
     def __enter__(self) -> Self:
@@ -54,7 +77,7 @@ class Engine:
         self._pool.close()
 
     def machine(self) -> Machine:
-        ((_, found),) = self._pool.run(tasks.describe_machine, [None])
+        ((_, found),) = self._pool.run(tasks.describe_machine, [self._with_torch])
         if isinstance(found, Lost):
             raise CannotRun(f"Could not describe this machine. {found.failure.detail}")
         return found
@@ -77,7 +100,12 @@ class Engine:
         if refused := self.refusals([case.target for each in comparisons for case in each]):
             raise CannotRun(next(iter(refused.values())))
         ledger = Ledger(comparisons)
-        self._prepare(ledger)
+        loads = [entry.load for heat in ledger.heats for entry in heat.entries]
+        for load, prepared in zip(loads, self.prepare(loads), strict=True):
+            if prepared.cost:
+                ledger.costs[load] = prepared.cost
+            if prepared.failure:
+                ledger.fail([load], prepared.failure)
         room = Room(self._free_bytes, ledger.costs)
         try:
             self._progress("Timing", 0.0)
@@ -88,34 +116,65 @@ class Engine:
             return Timings(ledger.measurements(), stopped_by=cause)
         return Timings(ledger.measurements())
 
-    def _prepare(self, ledger: Ledger) -> None:
+    def stage(
+        self, subjects: Sequence[Subject], batches: list[int | None]
+    ) -> list[Subject | Failure]:
+        """Build each of the user's models once. Raises what is wrong with a model or its inputs."""
+        jobs = [(subject, batches, self.settings.seed) for subject in subjects]
+        staged: dict[Subject, Subject | Failure] = {}
+        for (subject, _, _), outcome in self._pool.run(tasks.stage, jobs, _side_by_side()):
+            if isinstance(outcome, UsageError):
+                named = len({x.name for x in subjects}) == 1 or subject.name in str(outcome)
+                raise outcome if named else UsageError(f"{subject.name}: {outcome}")
+            staged[subject] = outcome.failure if isinstance(outcome, Lost) else outcome
+            self._progress("Building", len(staged) / len(jobs))
+        return [staged[subject] for subject in subjects]
+
+    def prepare(self, cases: Sequence[Case | Load]) -> list[Prepared]:
         """Count and export on every core, before anything is timed."""
         sharing: dict[object, list[Load]] = defaultdict(list)
-        for load in dict.fromkeys(entry.load for heat in ledger.heats for entry in heat.entries):
-            target = load.target
-            sharing[load.model, target.device, target.batch, target.precision].append(load)
+        for model, target in dict.fromkeys((case.model, case.target) for case in cases):
+            if (model, target) not in self._prepared:
+                self._prepared[model, target] = Prepared()
+                sharing[model, target.device, target.batch, target.precision].append(
+                    Load(model, target)
+                )
         jobs = [
             tasks.Preparation(
                 tuple(loads), self.settings.seed, self._free_bytes[loads[0].target.device]
             )
             for loads in sharing.values()
         ]
-        memory_allows = psutil.virtual_memory().available // _BYTES_PER_EXPORTER
-        processes = max(min(usable_cpus(), memory_allows), 1)
-        self._progress("Preparing", 0.0)
-        outcomes = self._pool.run(tasks.prepare, jobs, processes)
-        for done, (job, outcome) in enumerate(outcomes):
-            if not isinstance(outcome, Lost):
-                ledger.costs |= dict.fromkeys(job.loads, outcome)
-            elif outcome.step == NO_STEP:
-                ledger.fail(job.loads, outcome.failure)
-            else:
-                backend = job.loads[outcome.step].target.backend
-                ledger.fail((x for x in job.loads if x.target.backend == backend), outcome.failure)
-            self._progress("Preparing", min(done / len(jobs), 1.0))
-        self._progress("Preparing", 1.0)
+        counted = 0
+        for job, outcome in self._pool.run(tasks.prepare, jobs, _side_by_side()):
+            for position, load in enumerate(job.loads):
+                prepared = self._prepared[load.model, load.target]
+                if isinstance(outcome, Cost):
+                    prepared.cost = outcome
+                elif isinstance(outcome, Lost):
+                    at_fault = load if outcome.step == NO_STEP else job.loads[outcome.step]
+                    if load.target.backend == at_fault.target.backend:
+                        prepared.failure = outcome.failure
+                elif outcome.position == position:
+                    prepared.export_ms = outcome.ms
+            counted += isinstance(outcome, Cost)
+            self._progress("Preparing", counted / len(jobs))
+        return [self._prepared[case.model, case.target] for case in cases]
+
+    def inspect(self, cases: Sequence[Case]) -> list[Inspection | Failure]:
+        """Load and run each prepared case in a worker of its own, one at a time."""
+        found: list[Inspection | Failure] = []
+        for case in cases:
+            self._progress("Checking", len(found) / len(cases))
+            *_, (_, outcome) = self._pool.run(inspection.inspect, [(case, self.settings.seed)])
+            found.append(outcome.failure if isinstance(outcome, Lost) else outcome)
+        return found
+
+
+def _side_by_side() -> int:
+    return max(min(usable_cpus(), free_bytes() // _BYTES_PER_EXPORTER), 1)
 
 
 def _kind(target: Target) -> Target:
     """The part of a target that decides whether it can run."""
-    return Target(backend=target.backend, device=target.device, precision=target.precision)
+    return Target(**target.model_dump(include={"backend", "device", "precision", "provider"}))

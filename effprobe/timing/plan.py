@@ -33,6 +33,10 @@ class Settings:
     """The longest that one load or one visit may take."""
     max_time_s: float | None = None
     """Undecided cases get more workers until the timing has taken this long."""
+    calls: int = 0
+    """The fewest timed calls that a case gets, however long they take."""
+    whole_models: bool = False
+    """Visits are longer, so that there are calls enough for a p90. No rewrites are recorded."""
 
     @classmethod
     def parse(cls, *, seed: object, allocator: object, timeout: object, max_time: object) -> Self:

@@ -1,19 +1,21 @@
 """One worker's visit to one sitting: load the models, time each heat, and free them."""
 
 import gc
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from time import perf_counter
 
 from effprobe.backends.base import Session, session_type
 from effprobe.backends.machine import usable_cpus
 from effprobe.results.records import Replicate, Rewrite
+from effprobe.results.statistics import LOOKS
 from effprobe.timing.messages import NO_STEP
 from effprobe.timing.plan import Heat, Load, Settings
-from effprobe.timing.rounds import Pace, Times, time_in_rounds
+from effprobe.timing.rounds import MIN_ROUNDS, Pace, Times, time_in_rounds
 from effprobe.timing.seating import Sitting
 from effprobe.timing.worker import Supervision
 
@@ -74,12 +76,17 @@ def _pace(heat: Heat, settings: Settings) -> Pace:
     """A GPU is ours alone, and steady. Cores are shared, and several are rarely all free."""
     targets = [load.target for load in heat.loads]
     if all(target.on_cuda for target in targets):
-        return Pace(rounds_s=0.03, refill_ms=0.5)
-    return Pace(
-        rounds_s=0.3 if any(target.on_several_cores for target in targets) else 0.12,
-        refill_ms=5.0,
-        retake_page_faults=settings.allocator == "pinned",
-    )
+        pace = Pace(rounds_s=0.03, refill_ms=0.5)
+    else:
+        pace = Pace(
+            rounds_s=0.3 if any(target.on_several_cores for target in targets) else 0.12,
+            refill_ms=5.0,
+            retake_page_faults=settings.allocator == "pinned",
+        )
+    if not settings.whole_models:
+        return pace
+    least_calls = math.ceil(settings.calls / (min(LOOKS) * MIN_ROUNDS))
+    return replace(pace, rounds_s=max(pace.rounds_s, 0.3), least_calls=least_calls, wanted_calls=3)
 
 
 def _load(job: Assignment, rng: random.Random, step: Callable[[int], None]) -> dict[Load, Session]:
@@ -92,7 +99,10 @@ def _load(job: Assignment, rng: random.Random, step: Callable[[int], None]) -> d
             step(entry.number)
             model, target = entry.load.model, entry.load.target
             sessions[entry.load] = session_type(target.backend)(
-                model, target, job.settings.seed, inspect=job.worker == 0
+                model,
+                target,
+                job.settings.seed,
+                inspect=job.worker == 0 and not job.settings.whole_models,
             )
     if not job.sitting.careful:
         _start_side_by_side(

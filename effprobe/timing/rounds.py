@@ -17,6 +17,7 @@ _MAX_ROUNDS = 200
 # Short visits keep a variant close in time to its baseline, so that both meet the same machine.
 _VISIT_MS = 1.0
 _MAX_CALLS_PER_VISIT = 10
+_SLOW_VISIT_MS = 200.0
 
 # After another variant, the second call of a 2 ms network was still 4% slow, and the third 1%.
 _MAX_DISCARDED = 3
@@ -36,6 +37,9 @@ class Pace:
     refill_ms: float
     """A visit discards calls until this has passed, while the caches refill."""
     retake_page_faults: bool = False
+    least_calls: int = 1
+    wanted_calls: int = 1
+    """A visit times this many calls, unless they are slow."""
 
 
 @dataclass
@@ -90,18 +94,22 @@ def time_in_rounds(
 def _visit(runner: Runner, times: Times, pace: Pace) -> None:
     if not times.rounds_ms or times.rounds_ms[-1][0] < _ALWAYS_WARM_MS:
         _calls_ms(runner, pace.refill_ms, _MAX_DISCARDED)
-    calls_ms, faults = _timed_calls(runner)
+    calls_ms, faults = _timed_calls(runner, pace)
     while times.retakes_left and (faults or 0) > _TOLERATED_FAULTS_PER_MS * sum(calls_ms):
         times.retakes_left -= 1
-        calls_ms, faults = _timed_calls(runner)
+        calls_ms, faults = _timed_calls(runner, pace)
     times.rounds_ms.append(calls_ms)
     if faults is not None:
         times.page_faults = (times.page_faults or 0) + faults
 
 
-def _timed_calls(runner: Runner) -> tuple[list[float], int | None]:
+def _timed_calls(runner: Runner, pace: Pace) -> tuple[list[float], int | None]:
     before = page_faults()
     calls_ms = _calls_ms(runner, _VISIT_MS, _MAX_CALLS_PER_VISIT)
+    while len(calls_ms) < pace.least_calls or (
+        len(calls_ms) < pace.wanted_calls and sum(calls_ms) < _SLOW_VISIT_MS
+    ):
+        calls_ms.append(_time_ms(runner.call))
     after = page_faults()
     return calls_ms, None if before is None or after is None else after - before
 

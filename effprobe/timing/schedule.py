@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from time import perf_counter, sleep
 
-import psutil
-
 from effprobe.backends.machine import usable_cpus
+from effprobe.models.memory import free_bytes
 from effprobe.results.statistics import LOOKS
 from effprobe.timing.ledger import Ledger
 from effprobe.timing.messages import NO_STEP, Lost
@@ -41,7 +40,7 @@ class Schedule:
         self._settings = settings
         self._on_progress = on_progress
         heats = ledger.surviving(ledger.heats)
-        self._crew = crew_size(heats, room, usable_cpus(), psutil.virtual_memory().available)
+        self._crew = crew_size(heats, room, usable_cpus(), free_bytes())
         self._began = perf_counter()
         threaded = any(load.target.on_several_cores for heat in heats for load in heat.loads)
         self._spacing_s = _THREADED_SPACING_S if threaded else 0.0

@@ -1,9 +1,14 @@
 """Refinements that only Linux offers. Other systems lose these and nothing else."""
 
+import ctypes
+import gc
 import os
 import platform
 import sys
+from pathlib import Path
 from typing import Literal
+
+import psutil
 
 Allocator = Literal["pinned", "system"]
 
@@ -36,3 +41,24 @@ def page_faults() -> int | None:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+def restart_peak_memory() -> int | None:
+    """Hands freed memory back, so that it is not counted. Returns the bytes that are in use."""
+    if sys.platform != "linux":
+        return None
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:  # some sandboxes
+        return None
+    return peak_memory()
+
+
+def peak_memory() -> int:
+    """Without the code of libraries, which all processes share."""
+    status = Path("/proc/self/status").read_text()
+    peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    return peak - sum(x.rss for x in psutil.Process().memory_maps() if ".so" in x.path)

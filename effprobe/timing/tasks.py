@@ -1,14 +1,19 @@
-"""What workers do besides timing: check the targets, count the models and export them."""
+"""What workers do besides timing: check the targets, and stage, count and export the models."""
 
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
-
-import psutil
+from time import perf_counter
 
 from effprobe.backends import machine
-from effprobe.backends.base import session_type
-from effprobe.errors import CannotRun
+from effprobe.backends.base import inputs_for, session_type
+from effprobe.errors import CannotRun, UsageError
+from effprobe.models import memory
+from effprobe.models.base import Model
+from effprobe.models.subject import Subject
+from effprobe.results.counts import Totals
 from effprobe.results.records import Cost, Machine
+from effprobe.results.storage import write_atomically
 from effprobe.results.target import Target
 from effprobe.timing.plan import Load
 from effprobe.timing.worker import Supervision
@@ -23,8 +28,14 @@ class Preparation:
     free_bytes: int
 
 
-def describe_machine(_: None, supervision: Supervision) -> Iterator[Machine]:
-    yield machine.describe()
+@dataclass(frozen=True)
+class Exported:
+    position: int
+    ms: float
+
+
+def describe_machine(with_torch: bool, supervision: Supervision) -> Iterator[Machine]:
+    yield machine.describe(with_torch=with_torch)
 
 
 def check_target(target: Target, supervision: Supervision) -> Iterator[int | CannotRun]:
@@ -39,16 +50,24 @@ def check_target(target: Target, supervision: Supervision) -> Iterator[int | Can
 
         yield cuda.free_bytes(target)
     else:
-        yield psutil.virtual_memory().available
+        yield memory.free_bytes()
 
 
-def prepare(job: Preparation, supervision: Supervision) -> Iterator[Cost]:
-    """Yields the cost. The steps are positions in `job.loads`."""
-    from effprobe.backends.tensors import blank_input, module_for
-    from effprobe.cost.pytorch.counter import cost_of
+def stage(
+    job: tuple[Subject, list[int | None], int], _: Supervision
+) -> Iterator[Subject | UsageError]:
+    subject, batches, seed = job
+    try:
+        yield subject.staged(batches, seed)
+    except UsageError as error:
+        yield UsageError(str(error))  # without its cause, which may not pickle
+    gc.collect()
 
+
+def prepare(job: Preparation, supervision: Supervision) -> Iterator[Cost | Exported]:
+    """Yields the cost, and then each export. The steps are positions in `job.loads`."""
     model, target = job.loads[0].model, job.loads[0].target.model_copy(update={"threads": 1})
-    cost = cost_of(module_for(model, target, job.seed), blank_input(model, target, "meta"))
+    cost = cost_of(model, target, job.seed)
     yield cost
     # Trying anyway would invite the system to kill processes, not always ours.
     if cost.largest_operator_bytes > job.free_bytes:
@@ -58,4 +77,37 @@ def prepare(job: Preparation, supervision: Supervision) -> Iterator[Cost]:
         )
     for position, load in enumerate(job.loads):
         supervision.step(position)
-        session_type(load.target.backend).prepare(model, target, job.seed)
+        began = perf_counter()
+        if made := session_type(load.target.backend).prepare(model, target, job.seed):
+            took = made.with_name("export_ms")  # kept with it, for the runs that find it cached
+            if not took.exists():
+                write_atomically(took, f"{1e3 * (perf_counter() - began)}".encode())
+            yield Exported(position, float(took.read_bytes()))
+    gc.collect()
+
+
+def cost_of(model: Model, target: Target, seed: int) -> Cost:
+    inputs = inputs_for(model, target)
+    if model.onnx_file:
+        from effprobe.cost.onnx.counter import count as count_onnx
+        from effprobe.models.onnx_file import OnnxFile
+
+        tally = count_onnx(OnnxFile.read(model.onnx_file), inputs, seed)
+    else:
+        from effprobe.backends.tensors import network_for
+        from effprobe.cost.pytorch.counter import count
+
+        tally = count(network_for(model, target, seed), inputs, seed)
+    operators = tally.operators()
+    totals = Totals.of(operators)
+    return Cost(
+        params=totals.params,
+        madds=totals.madds,
+        memory_bytes=totals.memory_bytes,
+        weight_bytes=totals.params * (2 if target.precision in ("fp16", "bf16") else 4),
+        largest_operator_bytes=max(
+            (x.activation_bytes + x.weight_bytes for x in operators), default=0
+        ),
+        operators=totals.calls,
+        uncounted=sorted(tally.uncounted),
+    )

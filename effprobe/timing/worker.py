@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from effprobe.errors import EffprobeError
+from effprobe.errors import CannotRun, EffprobeError
 from effprobe.results.privacy import anonymous
 from effprobe.results.records import Failure
 from effprobe.timing.messages import NO_STEP, Signal
@@ -71,4 +71,8 @@ def _failure(error: Exception) -> Failure:
         phrase in text.lower() for phrase in _OUT_OF_MEMORY_PHRASES
     )
     detail = " ".join(anonymous(text).split())[:_LONGEST_DETAIL]
+    if isinstance(error, EffprobeError) and not starved:
+        return Failure(
+            kind="cannot run" if isinstance(error, CannotRun) else "wrong input", detail=detail
+        )
     return Failure(kind="out of memory" if starved else "failed", detail=detail)

@@ -14,8 +14,9 @@ from effprobe.guidelines.groups import FILLING_BATCH, Scope, lay_out
 from effprobe.guidelines.guideline import PAPER_DEPTH, PAPER_SIZE, Guideline
 from effprobe.options import choices, command_line
 from effprobe.report import folder
+from effprobe.report.presentable import timed_file_names
 from effprobe.report.progress import progress_bar
-from effprobe.report.result import Result, file_names
+from effprobe.report.result import Result
 from effprobe.results.records import Experiment
 from effprobe.results.target import Target
 from effprobe.timing.engine import Engine
@@ -68,7 +69,9 @@ def guidelines(
     )
     destination = None if out is None else Path(out).expanduser()
     if destination:
-        folder.check(destination, file_names(each.name for each in chosen), overwrite=overwrite)
+        folder.check(
+            destination, timed_file_names(each.name for each in chosen), overwrite=overwrite
+        )
 
     with progress_bar(shown=progress) as on_progress, Engine(settings, on_progress) as engine:
         wanted = request.targets(default_cuda_batches=(1, FILLING_BATCH))

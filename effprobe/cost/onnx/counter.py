@@ -15,7 +15,7 @@ from effprobe.cost.onnx.steps import Step, steps_of, with_attributes
 from effprobe.cost.onnx.values import Origin, Unknowable, Value, contents
 from effprobe.cost.tally import Tally
 from effprobe.errors import UsageError
-from effprobe.models.inputs import Input, generated, sequence_length
+from effprobe.models.inputs import Input, array, sequence_length
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.onnx_proto import messages
 
@@ -64,9 +64,8 @@ class _Walk:
 
     def _input(self, spec: Input, dtype: int, seed: int, length: int) -> Value:
         def make() -> list[Any]:
-            values = generated(spec, seed, length) if spec.values is None else spec.values
             try:
-                return [np.resize(np.asarray(values), spec.sizes).astype(np.dtype(spec.dtype))]
+                return [array(spec, seed, length).astype(np.dtype(spec.dtype))]
             except TypeError:
                 raise Unknowable from None
 

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,10 +21,6 @@ from effprobe.errors import EffprobeError, UsageError, described
 from effprobe.models.inputs import Input
 from effprobe.models.memory import require_memory
 from effprobe.models.network import Arguments, Network
-from effprobe.results.counts import Totals
-
-if TYPE_CHECKING:
-    from effprobe.results.records import Cost
 
 
 class NeedsWeights(UsageError):
@@ -53,27 +49,6 @@ def count(network: Network, inputs: list[Input], seed: int) -> Tally:
     so_far = max((each.live_bytes for each in shapes.tally.operators()), default=0)
     require_memory(2 * so_far, "Shapes alone do not settle this count, and a real run")
     return count_real_run(network, inputs, seed)
-
-
-def cost_of(module: nn.Module, *tensors: Tensor) -> "Cost":
-    """The totals that go into a timing's record."""
-    from effprobe.results.records import Cost
-
-    network, settled = Network(module).fed(tensors, None)
-    tally = count(network, settled.inputs, seed=0)
-    operators = tally.operators()
-    totals = Totals.of(operators)
-    return Cost(
-        params=totals.params,
-        madds=totals.madds,
-        memory_bytes=totals.memory_bytes,
-        weight_bytes=sum(parameter.nbytes for parameter in module.parameters()),
-        largest_operator_bytes=max(
-            (x.activation_bytes + x.weight_bytes for x in operators), default=0
-        ),
-        operators=totals.calls,
-        uncounted=sorted(tally.uncounted),
-    )
 
 
 def count_real_run(network: Network, inputs: list[Input], seed: int) -> Tally:

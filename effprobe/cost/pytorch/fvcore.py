@@ -1,18 +1,16 @@
 """fvcore's count of the same call, and where it differs from effprobe's."""
 
 from collections import Counter
-from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_leaves
 
 from effprobe.cost.pytorch.inventory import Inventory
 from effprobe.cost.pytorch.state import borrowed, scratch_copy
 from effprobe.errors import UsageError, described
 from effprobe.models.inputs import Input
 from effprobe.models.memory import require_memory
-from effprobe.models.network import Network
+from effprobe.models.network import Flat, Network
 from effprobe.results.counts import FvcoreRow, Operator
 
 _MATRIX_PRODUCTS = {"linear", "addmm", "matmul", "mm", "bmm"}
@@ -55,12 +53,11 @@ def _reason(family: str, ours: int, theirs: int) -> str:
 
 
 def _by_operator(network: Network, inputs: list[Input], seed: int) -> Counter[str]:
-    leaves, layout = tree_flatten(network.arguments(inputs, seed, blank=False))
-    tensors = tuple(leaf.clone() for leaf in leaves if isinstance(leaf, Tensor))
+    tensors = tuple(each.clone() for each in network.tensors(inputs, seed, blank=False))
     try:
         # Tracing adds hooks and really runs, so it gets a copy.
-        flat = _TakesTensors(scratch_copy(network.module), leaves, layout)
-        with borrowed(Inventory(flat), leaves), torch.no_grad():
+        flat = Flat(Network(scratch_copy(network.module), network.call), inputs)
+        with borrowed(Inventory(flat), tree_leaves(network.call)), torch.no_grad():
             from fvcore.nn import FlopCountAnalysis  # in here, since importing it warns
 
             analysis = FlopCountAnalysis(flat, tensors)
@@ -71,18 +68,3 @@ def _by_operator(network: Network, inputs: list[Input], seed: int) -> Counter[st
             f"fvcore cannot count this model: {described(error)} Leave --fvcore out."
         ) from error
     return counts
-
-
-class _TakesTensors(nn.Module):
-    """fvcore can pass and receive nothing else."""
-
-    def __init__(self, model: nn.Module, leaves: list[Any], layout: Any) -> None:
-        super().__init__()
-        self.model = model
-        self._leaves, self._layout = leaves, layout
-
-    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        given = iter(tensors)
-        leaves = [next(given) if isinstance(leaf, Tensor) else leaf for leaf in self._leaves]
-        args, kwargs = tree_unflatten(leaves, self._layout)
-        return tuple(x for x in tree_leaves(self.model(*args, **kwargs)) if isinstance(x, Tensor))

@@ -19,8 +19,10 @@ def from_object(model: object, example: object = None) -> Network | None:
         return called_with(network.module, (tuple(args), kwargs))
     if type(model).__name__ == "ExportedProgram":
         return exported_network(model)
-    if not isinstance(model, nn.Module):
-        return None
+    return stating_inputs(model) if isinstance(model, nn.Module) else None
+
+
+def stating_inputs(model: nn.Module) -> Network:
     if "input_size" in (getattr(model, "pretrained_cfg", None) or ()):
         return timm_network(model)
     if hasattr(model, "main_input_name"):

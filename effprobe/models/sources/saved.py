@@ -38,7 +38,9 @@ def from_file(path: Path, kind: FileKind, *, trust: bool) -> Network:
     candidates = loaded.values() if isinstance(loaded, dict) else [loaded]
     for candidate in candidates:
         if isinstance(candidate, nn.Module):
-            return Network(candidate)
+            from effprobe.models.sources.live import stating_inputs
+
+            return stating_inputs(candidate)
     raise _no_architecture(path)
 
 

@@ -1,0 +1,50 @@
+"""int8 through ONNX Runtime's own quantizer, in the way that its makers advise for each network."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from onnxruntime import quantization
+
+from effprobe.errors import CannotRun
+from effprobe.models.inputs import Input, arrays
+from effprobe.models.onnx_file import OnnxFile
+
+_CALIBRATION_INPUTS = 4
+
+
+def quantize(source: Path, destination: Path, inputs: list[Input], seed: int) -> None:
+    """Statically as QDQ if most layers are convolutions, and dynamically if not."""
+    file = OnnxFile.read(source)
+    if file.precision:
+        raise CannotRun(f"The file is in {file.precision} already. Time it without --precision.")
+    kinds = [node.op_type for node in file.model.graph.node]
+    if kinds.count("Conv") > sum(map(kinds.count, ("MatMul", "Gemm", "LSTM"))):
+        quantization.quantize_static(
+            source,
+            destination,
+            _Examples(file, inputs, seed),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            use_external_data_format=True,
+        )
+    else:
+        # Dynamically quantized convolutions are slower than float ones.
+        layers = ["MatMul", "Attention", "LSTM"]
+        quantization.quantize_dynamic(source, destination, layers, use_external_data_format=True)
+    if OnnxFile.read(destination).precision != "int8":
+        raise CannotRun("ONNX Runtime's quantizer found nothing in this model to quantize.")
+
+
+class _Examples:
+    def __init__(self, file: OnnxFile, inputs: list[Input], seed: int) -> None:
+        self._feeds: Iterator[dict[str | None, Any]] = (
+            {
+                stated.name: values.astype(stated.dtype)
+                for stated, values in zip(file.inputs, arrays(inputs, seed + number), strict=True)
+            }
+            for number in range(1, _CALIBRATION_INPUTS + 1)
+        )
+
+    def get_next(self) -> dict[str | None, Any] | None:
+        return next(self._feeds, None)

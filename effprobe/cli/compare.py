@@ -1,0 +1,112 @@
+"""`effprobe compare`"""
+
+import functools
+from typing import Annotated
+
+import typer
+
+import effprobe
+from effprobe.cli import options
+from effprobe.cli.options import MODEL, TARGETS, TIMING, option
+from effprobe.cli.showing import show_timing
+
+Models = Annotated[
+    list[str],
+    typer.Argument(metavar="MODEL...", help=f"{options.MODEL_FORMS} The first is the baseline."),
+]
+Name = Annotated[
+    list[str] | None,
+    option(help="For the report; one for each model.", metavar="TEXT", panel=MODEL),
+]
+Weights = Annotated[
+    list[str] | None,
+    option(
+        help="A state dict or safetensors file; one for each model.", metavar="FILE", panel=MODEL
+    ),
+]
+Provider = Annotated[
+    list[str] | None,
+    option(help="Another execution provider, such as openvino.", metavar="NAME", panel=TARGETS),
+]
+Mode = Annotated[
+    list[str] | None,
+    option(
+        help="eager, compile, or graph on CUDA. Default: all but compile.",
+        metavar="NAME",
+        panel=TARGETS,
+    ),
+]
+Precision = Annotated[
+    list[str] | None,
+    option(help="fp32 (default), fp16, bf16 or int8.", metavar="NAME", panel=TARGETS),
+]
+Batch = Annotated[
+    list[int] | None, option(help="Default: the input's, or 1.", metavar="N", panel=TARGETS)
+]
+Transfers = Annotated[
+    bool,
+    option("--include-transfers", help="Time the copies to and from the GPU too.", panel=TARGETS),
+]
+Calls = Annotated[
+    int, option(help="Time at least this many; p99 needs 500.", metavar="N", panel=TIMING)
+]
+
+
+def compare(
+    models: Models,
+    input: options.Input = None,
+    name: Name = None,
+    classes: options.Classes = None,
+    weights: Weights = None,
+    trust: options.Trust = False,
+    device: options.Device = None,
+    backend: options.Backend = None,
+    provider: Provider = None,
+    mode: Mode = None,
+    precision: Precision = None,
+    batch: Batch = None,
+    threads: options.Threads = None,
+    channels_last: options.ChannelsLast = False,
+    include_transfers: Transfers = False,
+    no_tf32: options.NoTf32 = False,
+    no_cudnn_search: options.NoCudnnSearch = False,
+    calls: Calls = 0,
+    seed: options.Seed = 0,
+    allocator: options.Allocator = "pinned",
+    timeout: options.Timeout = None,
+    max_time: options.MaxTime = None,
+    accuracy: options.Accuracy = None,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Time whole models against the first, or one model on several targets."""
+    run = functools.partial(
+        effprobe.compare,
+        *models,
+        inputs=input or None,
+        name=name,
+        classes=classes,
+        weights=weights,
+        trust=trust,
+        accuracy=accuracy,
+        device=device,
+        backend=backend,
+        provider=provider,
+        mode=mode,
+        precision=precision,
+        batch=batch,
+        threads=threads,
+        channels_last=channels_last,
+        include_transfers=include_transfers,
+        tf32=not no_tf32,
+        cudnn_search=not no_cudnn_search,
+        calls=calls,
+        seed=seed,
+        allocator=allocator,
+        timeout=timeout,
+        max_time=max_time,
+        out=out,
+        overwrite=overwrite,
+    )
+    show_timing(run, out, as_json=json)

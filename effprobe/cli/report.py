@@ -1,0 +1,29 @@
+"""`effprobe report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import effprobe
+from effprobe.cli import options
+from effprobe.cli.showing import show
+
+Results = Annotated[
+    list[Path], typer.Argument(metavar="RESULT...", help="A result.json, or its folder.")
+]
+
+
+def report(
+    results: Results,
+    accuracy: options.Accuracy = None,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Draw a saved result again, or set several side by side. Nothing is timed."""
+    show(
+        effprobe.report(*results, accuracy=accuracy, out=out, overwrite=overwrite),
+        out,
+        as_json=json,
+    )

@@ -1,0 +1,36 @@
+"""Prints a result, or what there is of it after Ctrl-C."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import effprobe
+from effprobe.cli.console import say, summary_console
+from effprobe.errors import CannotRun
+
+
+def show_timing(run: Callable[[], Any], out: Path | None, *, as_json: bool) -> None:
+    try:
+        result = run()
+    except effprobe.Interrupted as stopped:
+        show(stopped.result, stopped.folder, as_json=as_json)
+        raise
+    show(result, out, as_json=as_json)
+    if all(row.latency_ms is None for row in result.rows):
+        raise CannotRun("Nothing could be timed.")
+
+
+def show(result: Any, folder: Path | None, *, as_json: bool) -> None:
+    if as_json:
+        print(
+            json.dumps(result.as_dict()) if hasattr(result, "as_dict") else result.model_dump_json()
+        )
+        for notice in getattr(result, "notices", []):
+            say(notice)
+    else:
+        result.show(console=summary_console())
+    if folder:
+        say(f"Report: {folder / 'report.html'}")
+    elif not as_json:
+        say("Add --out DIR for the plots, every row and the reasons.")

@@ -1,0 +1,1 @@
+"""What to compare: the models with their inputs and scores, laid out in groups."""

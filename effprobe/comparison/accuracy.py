@@ -1,0 +1,140 @@
+"""Reads a name and a score for each model from a table, as a spreadsheet saves it."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from effprobe.errors import UsageError
+from effprobe.report.text import printable
+from effprobe.results.comparison import Scores
+
+_MOST_BYTES = 10_000_000
+_SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[-+]?[0-9]{1,2})?", re.IGNORECASE)
+_NO_SCORE = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "#n/a", "na", "nan", "null", "none", "?"}
+_LOWER_IS_BETTER = re.compile(
+    r"(?<![a-z])(err|errors?|loss|wer|cer|perplexity|ppl|r?mse|mae)(?![a-z])"
+)
+_SCORE_HEADING = re.compile(r"acc|top.?[15]|score|f1|auc|iou|(?<![a-z])m?ap(?![a-z])|bleu")
+
+
+@dataclass(frozen=True)
+class _Line:
+    number: int
+    model: str | None
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def read_scores(path: Path, names: Sequence[str]) -> Scores:
+    """Lines that name none of the models, such as titles, are passed over."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            text = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(text) > _MOST_BYTES:
+        raise UsageError(f"{path} is over {_MOST_BYTES // 10**6} MB. Keep one row for each model.")
+    if "\0" in text:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
+    lines = max((_lines(text, each, names, path) for each in _SEPARATORS), key=_rows_of_models)
+    rows = [line for line in lines if line.model]
+    if not _rows_of_models(lines):
+        raise UsageError(f"{path} names none of the models. Write a row such as {names[0]},71.9")
+    above = [line for line in lines if line.number < rows[0].number]
+    column, heading = _score_column(rows, above, path)
+    return Scores(
+        title=printable(heading) or "Accuracy",
+        higher_is_better=not _LOWER_IS_BETTER.search(heading.lower()),
+        published=False,
+        values=_values(rows, column, path),
+    )
+
+
+def _lines(text: str, separator: str, names: Sequence[str], path: Path) -> list[_Line]:
+    known = _spellings(names)
+    reader = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
+    lines = []
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            model = next(filter(None, (known.get(_plain(cell)) for cell in cells)), None)
+            lines.append(_Line(reader.line_num, model, cells))
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from None
+    return lines
+
+
+def _rows_of_models(lines: list[_Line]) -> int:
+    return sum(bool(line.model) and len(line.cells) > 1 for line in lines)
+
+
+def _spellings(names: Sequence[str]) -> dict[str, str]:
+    """A name may lack its zoo or its suffix, as long as that fits only one model."""
+    short = [_plain(re.sub(r"^(torchvision|timm|hf):|\.(onnx|pt2?|pth)$", "", x)) for x in names]
+    plain = [_plain(name) for name in names]
+    return {
+        spelling: name
+        for spellings in (short, plain)
+        for spelling, name in zip(spellings, names, strict=True)
+        if spellings.count(spelling) == 1
+    }
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_.-]+", "_", name.removeprefix("'").strip().casefold())
+
+
+def _score_column(rows: list[_Line], above: list[_Line], path: Path) -> tuple[int, str]:
+    columns = range(max(len(row.cells) for row in rows))
+    numeric = [c for c in columns if any(_number(row.cell(c)) is not None for row in rows)]
+    if not numeric:
+        raise UsageError(
+            f"{path}, line {rows[0].number}: there is no score beside {rows[0].model}."
+        )
+    headings = {
+        column: next((x for line in reversed(above) if _is_heading(x := line.cell(column))), "")
+        for column in numeric
+    }
+    if len(numeric) > 1:
+        numeric = [
+            column
+            for column, heading in headings.items()
+            if _SCORE_HEADING.search(heading.lower()) or _LOWER_IS_BETTER.search(heading.lower())
+        ]
+        spills = any(not heading for column, heading in headings.items() if column - 1 in numeric)
+        if len(numeric) != 1 or spills:
+            raise UsageError(
+                f"{path}, line {rows[0].number}: it is unclear which number is the score. "
+                'Keep one column headed "accuracy", and write decimals with a point.'
+            )
+    return numeric[0], headings[numeric[0]]
+
+
+def _is_heading(cell: str) -> bool:
+    return cell.lower() not in _NO_SCORE and _number(cell) is None and bool(re.search(r"\w", cell))
+
+
+def _number(cell: str) -> float | None:
+    digits = cell.removeprefix("'").removesuffix("%").strip().replace("\N{MINUS SIGN}", "-")
+    return float(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else None
+
+
+def _values(rows: list[_Line], column: int, path: Path) -> dict[str, float]:
+    values: dict[str, float] = {}
+    in_percent = any(row.cell(column).endswith("%") for row in rows)
+    for row in rows:
+        cell, value = row.cell(column), _number(row.cell(column))
+        where = f"{path}, line {row.number}"
+        if value is None:
+            if cell.lower() not in _NO_SCORE:
+                raise UsageError(f"{where}: {cell!r} is not a number. Mend it, or leave it empty.")
+        elif in_percent and not cell.endswith("%") and abs(value) <= 1:
+            raise UsageError(f"{where}: {cell} stands among percentages. Write all scores alike.")
+        elif values.setdefault(str(row.model), value) != value:
+            raise UsageError(f"{where}: {row.model} has a second score. Keep one.")
+    return values

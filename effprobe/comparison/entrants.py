@@ -1,0 +1,173 @@
+"""From the models and inputs that a user names to subjects that workers can build."""
+
+import os
+import pickle
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from effprobe.errors import UsageError, described
+from effprobe.models.inputs import Input, given_inputs, is_description
+from effprobe.models.reference import OnnxModel, TorchModel, resolve
+from effprobe.models.subject import Subject
+from effprobe.options import listed
+from effprobe.report.text import printable
+from effprobe.results.privacy import anonymous
+from effprobe.results.target import Target
+
+MOST_MODELS = 1000
+
+Source = TorchModel | OnnxModel
+
+
+@dataclass(frozen=True)
+class Field:
+    """The models of a comparison, under names that differ."""
+
+    sources: list[Source]
+    references: list[str]
+    """Each as a command would name it, without folders."""
+    weights: list[Any]
+
+    @classmethod
+    def of(
+        cls, models: Sequence[object], names: object, weights: object, folder: Path, **options: Any
+    ) -> "Field":
+        """A list, or a mapping from names, may stand for several models."""
+        given: list[tuple[str | None, object]] = []
+        for each in models:
+            if isinstance(each, Mapping):
+                given += [(str(name), model) for name, model in each.items()]
+            else:
+                given += [(None, x) for x in (each if isinstance(each, list | tuple) else [each])]
+        if not 0 < len(given) <= MOST_MODELS:
+            raise UsageError(f"compare takes from 1 to {MOST_MODELS} models, not {len(given)}.")
+        chosen = _one_each("--name", names, len(given))
+        files = _one_each("--weights", weights, len(given))
+        sources, references = [], []
+        for number, (key, model) in enumerate(given):
+            source = resolve(model, weights=files[number] or None, **options)
+            name = source.name
+            references.append(_shareable(model, name))
+            if isinstance(source, TorchModel) and source.live:
+                source = resolve(_saved(model, folder / f"{number}.pt2"), trust=True)
+            sources.append(replace(source, name=printable(str(chosen[number] or key or name))))
+        return cls(_told_apart(sources, [model for _, model in given]), references, files)
+
+    @property
+    def names(self) -> list[str]:
+        return [source.name for source in self.sources]
+
+    def subjects(self, inputs: object, folder: Path) -> list[Subject]:
+        return [
+            Subject(source.name, number, source, given, folder)
+            for number, given in enumerate(input_sizes(inputs))
+            for source in self.sources
+        ]
+
+    def imports(self, targets: Sequence[Target]) -> tuple[set[str], set[str]]:
+        """The backends and the libraries that workers will need."""
+        models = [source for source in self.sources if isinstance(source, TorchModel)]
+        needs_torch = bool(models) or any(target.on_cuda for target in targets)
+        backends = {target.backend for target in targets} | ({"torch"} if needs_torch else set())
+        return backends, {model.library for model in models if model.library}
+
+    def as_options(self, inputs: object) -> dict[str, object]:
+        usual = all(map(str.endswith, self.references, self.names))
+        return {
+            "name": None if usual else self.names,
+            "weights": [Path(x).name if x else "" for x in self.weights]
+            if any(self.weights)
+            else None,
+            "input": _spelt(inputs),
+        }
+
+
+def _shareable(given: object, fallback: str) -> str:
+    """As it was typed, if that is a path below the working folder and names nobody."""
+    text = os.fspath(given) if isinstance(given, str | os.PathLike) else fallback
+    inside = not re.search(r"(^|[:=])([\\/~]|\.\.)", text) and anonymous(text) == text
+    return printable(text if inside else fallback)
+
+
+def _spelt(inputs: object) -> list[str]:
+    if isinstance(inputs, str | os.PathLike):
+        name, equals, rest = os.fspath(inputs).rpartition("=")
+        return [_shareable(inputs, Path(name).name + equals + Path(rest).name)]
+    if isinstance(inputs, list) and all(isinstance(each, str | os.PathLike) for each in inputs):
+        return [word for each in inputs for word in _spelt(each)]
+    try:
+        return [str(each).removesuffix(":None") for each in given_inputs(inputs)]
+    except UsageError:  # arguments that no command line can spell
+        return []
+
+
+def input_sizes(inputs: object) -> list[object]:
+    """The inputs of each size. An input that is given again with as many axes is another size."""
+    if inputs is None or not is_description(inputs):
+        return [inputs]
+    choices: dict[object, list[Input]] = {}
+    for each in given_inputs(inputs):
+        alike = (len(each.sizes), each.integral) if each.values is None else len(choices)
+        choices.setdefault(each.name or alike, []).append(each)
+    sizes = max(map(len, choices.values()))
+    if any(len(each) not in (1, sizes) for each in choices.values()):
+        raise UsageError("Give each --input once, or once for each size.")
+    return [[each[number % len(each)] for each in choices.values()] for number in range(sizes)]
+
+
+def _one_each(option: str, given: object, models: int) -> list[Any]:
+    values = listed(given)
+    if values and len(values) != models:
+        raise UsageError(
+            f'Give {option} once for each of the {models} models, in their order, and "" for none.'
+        )
+    return values or [None] * models
+
+
+def _saved(model: Any, path: Path) -> Path:
+    """Workers get a copy, so the caller's own module is never touched."""
+    import cloudpickle
+    import torch
+
+    try:
+        if isinstance(model, torch.jit.ScriptModule):
+            torch.jit.save(model, path)
+        elif isinstance(model, torch.nn.Module):
+            torch.save(
+                model, path, pickle_module=cloudpickle, pickle_protocol=pickle.DEFAULT_PROTOCOL
+            )
+        elif type(model).__name__ == "ExportedProgram":
+            torch.export.save(model, path)
+        else:
+            raise UsageError(
+                f"A model is a torch.nn.Module, a name or a path, not {type(model).__name__}."
+            )
+    except (TypeError, RuntimeError, AttributeError, pickle.PicklingError) as error:
+        raise UsageError(
+            f"{type(model).__name__} cannot be sent to a worker: {described(error)} "
+            "Name a factory instead, as in net.py:make."
+        ) from error
+    return path
+
+
+def _told_apart(sources: list[Source], models: list[object]) -> list[Source]:
+    """Files of one name get their folders, and whatever still repeats gets a number."""
+    repeats = Counter(source.name for source in sources)
+    paths = {os.fspath(x) for x in models if isinstance(x, str | os.PathLike)}
+    seen: Counter[str] = Counter()
+    renamed = []
+    for source, model in zip(sources, models, strict=True):
+        name = source.name
+        same_name = [each for each in paths if Path(each).name == name]
+        if repeats[name] > 1 and len(same_name) > 1 and (parent := Path(str(model)).parent.name):
+            name = f"{printable(anonymous(parent))}/{name}"
+        seen[name] += 1
+        while seen[name] > 1:
+            name = f"{name} ({seen[name]})"
+            seen[name] += 1
+        renamed.append(replace(source, name=name))
+    return renamed

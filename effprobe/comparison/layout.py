@@ -1,0 +1,146 @@
+"""Sorts the models and targets into groups, each of which is timed in the same rounds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from effprobe.backends.targets import Request, contradiction
+from effprobe.errors import UsageError
+from effprobe.models.settling import Settled
+from effprobe.models.subject import Subject
+from effprobe.results.comparison import Inspection, ModelRow
+from effprobe.results.records import Failure, Measurement
+from effprobe.results.target import Target
+from effprobe.timing.engine import Prepared
+from effprobe.timing.plan import Case
+
+MOST_ROWS = 5000
+_MOST_INPUTS_SHOWN = 3
+
+
+@dataclass
+class Seat:
+    """A row while it is being found out."""
+
+    subject: Subject
+    asked: Target
+    """As it was asked for. Without `--batch`, the batch is the model's own."""
+    settled: Settled | None = None
+    failure: Failure | None = None
+    prepared: Prepared = field(default_factory=Prepared)
+    inspection: Inspection | None = None
+    measurement: Measurement = field(default_factory=Measurement)
+    baseline: bool = False
+    label: str = ""
+
+    @property
+    def case(self) -> Case:
+        batch = self.settled.batch if self.settled else self.asked.batch
+        return Case(self.subject, self.asked.model_copy(update={"batch": batch}))
+
+    @property
+    def input(self) -> str:
+        shapes = (
+            ["x".join(map(str, x.sizes)) or "scalar" for x in self.settled.inputs]
+            if self.settled
+            else []
+        )
+        distinct = list(dict.fromkeys(shapes))
+        return ", ".join(
+            distinct[:_MOST_INPUTS_SHOWN] + ["..."] * (len(distinct) > _MOST_INPUTS_SHOWN)
+        )
+
+    def row(self, group: str) -> ModelRow:
+        found: dict[str, Any] = dict(self.measurement) | {"cost": self.prepared.cost}
+        found["failure"] = self.failure or self.measurement.failure
+        return ModelRow(
+            **found,
+            group=group,
+            name=self.subject.name,
+            label=self.label,
+            target=self.case.target,
+            baseline=self.baseline,
+            input=self.input,
+            stored_precision=self.subject.stored_precision,
+            random_weights=bool(getattr(self.subject.source, "recipe", None)),
+            export_ms=self.prepared.export_ms,
+            inspection=self.inspection,
+        )
+
+
+def targets_for(request: Request, subjects: Sequence[Subject]) -> list[Target]:
+    """A backend that was not named is left out where it could never run."""
+    targets = request.targets()
+    if not request.backend:
+        backends = (
+            {"onnxruntime"} if all(x.onnx_file for x in subjects) else {"torch", "onnxruntime"}
+        )
+        possible = [x for x in targets if x.backend in backends and not contradiction(x)]
+        targets = possible or targets
+    if len(targets) * len(subjects) > MOST_ROWS:
+        raise UsageError(
+            f"That makes {len(targets) * len(subjects):,} rows, and the limit is {MOST_ROWS:,}. "
+            "Name fewer models or targets."
+        )
+    return targets
+
+
+def seats_for(
+    staged: Mapping[Subject, Subject | Failure],
+    targets: Sequence[Target],
+    request: Request,
+    refusals: Mapping[Target, str],
+) -> list[Seat]:
+    seats = []
+    for target in targets:
+        for subject, outcome in staged.items():
+            if subject.onnx_file and target.backend == "torch" and not request.backend:
+                continue
+            if isinstance(outcome, Failure):
+                seats.append(Seat(subject, target, failure=outcome))
+                continue
+            settled = outcome.settled[target.batch if request.batch else None]
+            seat = Seat(outcome, target, None if isinstance(settled, str) else settled)
+            why = contradiction(target) or _unfit(outcome, target) or refusals.get(target)
+            if why := why or (settled if isinstance(settled, str) else None):
+                seat.failure = Failure(kind="cannot run", detail=why)
+            seats.append(seat)
+    return seats
+
+
+def grouped(seats: Sequence[Seat]) -> dict[str, list[Seat]]:
+    """Several models meet on each target. One model's targets meet at each batch and size."""
+    targets = list(dict.fromkeys(seat.asked for seat in seats))
+    several_models = len({seat.subject.name for seat in seats}) > 1
+    several_sizes = len({seat.subject.size for seat in seats}) > 1
+    batches = {target.batch for target in targets}
+    at_one_batch = [target for target in targets if target.batch == targets[0].batch]
+    sizes = {seat.subject.size: seat.input for seat in reversed(seats) if seat.asked == targets[0]}
+    groups: dict[tuple[object, ...], list[Seat]] = {}
+    titles: dict[tuple[object, ...], str] = {}
+    for seat in sorted(seats, key=lambda seat: seat.subject.size):
+        size = [sizes.get(seat.subject.size) or seat.input] * several_sizes
+        key: tuple[object, ...]
+        if several_models:
+            key, title = (seat.asked, seat.subject.size), [seat.asked.label(targets), *size]
+            seat.label = seat.subject.name
+        elif len(at_one_batch) > 1:
+            batch = [f"batch {seat.asked.batch}"] * (len(batches) > 1)
+            key, title = (seat.asked.batch, seat.subject.size), [seat.subject.name, *batch, *size]
+            seat.label = seat.asked.label([x for x in targets if x.batch == seat.asked.batch])
+        else:
+            key, title = (), [seat.subject.name]
+            seat.label = ", ".join([seat.asked.label(targets), *size])
+        groups.setdefault(key, []).append(seat)
+        titles.setdefault(key, ", ".join(title))
+    if len(set(titles.values())) < len(titles):
+        raise UsageError("Two of the --input sizes are the same. Leave one out.")
+    return {titles[key]: group for key, group in groups.items()}
+
+
+def _unfit(subject: Subject, target: Target) -> str | None:
+    if subject.onnx_file and target.backend == "torch":
+        return "An ONNX file runs through ONNX Runtime only."
+    if subject.onnx_file and target.precision in ("fp16", "bf16"):
+        return "An ONNX file runs in the precision that it has. Convert it, and compare both files."
+    return None

@@ -1,0 +1,92 @@
+"""Checks a converted model's outputs against those of the model as it was written."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from effprobe.backends.base import session_type
+from effprobe.models.base import Model
+from effprobe.models.inputs import Input, array, sequence_length
+from effprobe.results.target import Target
+
+if TYPE_CHECKING:
+    from effprobe.models.network import Network
+
+Outputs = Sequence[NDArray[Any]]
+
+# Stands for outputs that cannot be set side by side, or are not finite. JSON has no infinity.
+UNRELATED = 1e9
+_OTHER_SEED = 2**32
+
+
+def check(model: Model, target: Target, seed: int, outputs: Outputs) -> dict[str, float | bool]:
+    """The error, and for scale how far another input moves the original's outputs."""
+    finite = all(np.isfinite(each).all() for each in outputs if each.dtype.kind == "f")
+    backend = "onnxruntime" if model.onnx_file else "torch"
+    original = Target(backend=backend, batch=target.batch, threads=target.threads)
+    if target == original:
+        return {"finite": finite}
+    expected = _outputs(model, original, seed)
+    other = _outputs(_WithOtherValues(model), original, seed)
+    return {
+        "finite": finite,
+        "output_error": relative_error(outputs, expected),
+        "input_effect": relative_error(other, expected),
+    }
+
+
+def relative_error(found: Outputs, expected: Outputs) -> float:
+    """The largest, over the outputs, of the norm of the difference over that of the original."""
+    if [each.shape for each in found] != [each.shape for each in expected]:
+        return UNRELATED
+    errors = []
+    for ours, theirs in zip(found, expected, strict=True):
+        reference = theirs.astype(np.result_type(theirs, np.float64))
+        # Masked scores are infinite on both sides, and say nothing of the scale.
+        both = np.isfinite(reference) | (ours != theirs)
+        gap, scale = (
+            float(np.linalg.norm(x)) for x in (ours[both] - reference[both], reference[both])
+        )
+        errors.append(gap / scale if scale else gap and UNRELATED)
+    return max((x if math.isfinite(x) else UNRELATED for x in errors), default=0.0)
+
+
+def _outputs(model: Model, target: Target, seed: int) -> Outputs:
+    session = session_type(target.backend)(model, target, seed)
+    session.runner("eager").call()
+    return session.outputs()
+
+
+@dataclass(frozen=True)
+class _WithOtherValues:
+    model: Model
+
+    @property
+    def onnx_file(self) -> Path | None:
+        return self.model.onnx_file
+
+    @property
+    def scratch(self) -> Path | None:
+        return self.model.scratch
+
+    def network(self, seed: int) -> "Network":
+        return self.model.network(seed)
+
+    def inputs(self, batch: int) -> list[Input]:
+        """The user's own integers stay, since only they are known to be valid."""
+        inputs = self.model.inputs(batch)
+        length = sequence_length(inputs)
+        return [
+            x
+            if x.integral and x.values is not None
+            else replace(x, values=array(replace(x, values=None), _OTHER_SEED, length))
+            for x in inputs
+        ]
+
+    def fingerprint(self) -> str:
+        return self.model.fingerprint()

@@ -1,0 +1,140 @@
+"""`effprobe.compare`: which of these models is fastest here, and by how much."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from time import monotonic
+
+from effprobe.backends.targets import Request, contradiction
+from effprobe.comparison import entrants, layout
+from effprobe.comparison.accuracy import read_scores
+from effprobe.comparison.measuring import measure
+from effprobe.comparison.published import published_for
+from effprobe.errors import CannotRun, UsageError
+from effprobe.models.subject import Subject
+from effprobe.options import command_line, whole_number
+from effprobe.report import folder
+from effprobe.report.comparison import FILE_NAMES, Comparison
+from effprobe.report.progress import progress_bar
+from effprobe.timing.engine import Engine
+from effprobe.timing.plan import Settings
+from effprobe.verbs.keeping import keep
+
+AnyPath = str | PathLike[str]
+
+_MOST_CALLS = 1_000_000
+_COMPILE_TIMEOUT_S = 900.0
+
+
+def compare(
+    *models: object,
+    inputs: object = None,
+    name: str | Sequence[str] | None = None,
+    classes: int | None = None,
+    weights: AnyPath | Sequence[AnyPath] | None = None,
+    trust: bool = False,
+    accuracy: AnyPath | None = None,
+    device: str | Sequence[str] | None = None,
+    backend: str | Sequence[str] | None = None,
+    provider: str | Sequence[str] | None = None,
+    mode: str | Sequence[str] | None = None,
+    precision: str | Sequence[str] | None = None,
+    batch: int | Sequence[int] | None = None,
+    threads: int | Sequence[int] | None = None,
+    channels_last: bool = False,
+    include_transfers: bool = False,
+    tf32: bool = True,
+    cudnn_search: bool = True,
+    calls: int = 0,
+    seed: int = 0,
+    allocator: str = "pinned",
+    timeout: str | None = None,
+    max_time: str | None = None,
+    out: AnyPath | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Comparison:
+    """Time models against the first, or one model on several targets.
+
+    A model is a `torch.nn.Module` or any MODEL of the command line; a dict gives them names. The
+    keywords are the command line's options. One that can repeat takes a list.
+    """
+    started, began = datetime.now(UTC), monotonic()
+    request = Request.parse(
+        backend=backend,
+        device=device,
+        mode=mode,
+        precision=precision,
+        batch=batch,
+        threads=threads,
+        channels_last=channels_last,
+        tf32=tf32,
+        cudnn_search=cudnn_search,
+        provider=provider,
+        include_transfers=include_transfers,
+        conversions=True,
+    )
+    asked = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=max_time)
+    settings = replace(
+        asked, calls=whole_number("--calls", calls, 0, _MOST_CALLS), whole_models=True
+    )
+    if "compile" in request.mode and timeout is None:
+        settings = replace(settings, timeout_s=_COMPILE_TIMEOUT_S)
+    destination = None if out is None else Path(out).expanduser()
+
+    with tempfile.TemporaryDirectory(prefix="effprobe-") as scratch:
+        field = entrants.Field.of(
+            models, name, weights, Path(scratch), classes=classes, trust=trust
+        )
+        subjects = field.subjects(inputs, Path(scratch))
+        targets = layout.targets_for(request, subjects)
+        scores = None if accuracy is None else read_scores(Path(accuracy).expanduser(), field.names)
+        if destination:
+            folder.check(destination, FILE_NAMES, overwrite=overwrite)
+        with (
+            progress_bar(shown=progress) as on_progress,
+            Engine(settings, on_progress, *field.imports(targets)) as engine,
+        ):
+            refusals = engine.refusals([x for x in targets if not contradiction(x)])
+            reasons = [contradiction(each) or refusals.get(each) for each in targets]
+            if all(reasons):
+                raise CannotRun(str(reasons[0]))
+            machine = engine.machine()
+            staged = engine.stage(subjects, [*request.batch] or [None])
+            seats = layout.seats_for(
+                dict(zip(subjects, staged, strict=True)), targets, request, refusals
+            )
+            groups = layout.grouped(seats)
+            stopped_by = measure(engine, list(groups.values()))
+
+    failures = [seat.failure for seat in seats if seat.failure]
+    if len(failures) == len(seats):
+        raise (UsageError if failures[0].kind == "wrong input" else CannotRun)(failures[0].detail)
+    published_scores, speeds = published_for(x for x in staged if isinstance(x, Subject))
+    options = {
+        **field.as_options(inputs),
+        "classes": classes,
+        "trust": trust,
+        "accuracy": accuracy and Path(accuracy).name,
+        **request.as_options(),
+        "calls": calls or None,
+        **asked.as_options(),
+    }
+    result = Comparison(
+        verb="compare",
+        command=command_line(["compare", *field.references], options),
+        started=started,
+        wall_s=monotonic() - began,
+        interrupted=stopped_by is not None,
+        settings={"seed": settings.seed, "allocator": engine.settings.allocator},
+        machine=machine,
+        notices=[],
+        rows=[seat.row(group) for group, seats in groups.items() for seat in seats],
+        scores=scores or published_scores,
+        published=speeds,
+    )
+    keep(result, destination, overwrite=overwrite, stopped_by=stopped_by)
+    return result

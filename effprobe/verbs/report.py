@@ -1,0 +1,52 @@
+"""`effprobe.report`: draw saved results again, or set them side by side."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from effprobe.comparison.accuracy import read_scores
+from effprobe.errors import UsageError
+from effprobe.report.comparison import Comparison
+from effprobe.report.count import Count
+from effprobe.report.loading import Saved, load
+from effprobe.report.side_by_side import SideBySide
+
+Given = str | PathLike[str] | Saved
+
+_MOST_RUNS = 50
+
+
+def report(
+    *results: Given | Sequence[Given],
+    accuracy: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Saved:
+    """Takes results, or their files or folders. Nothing is timed, and no runtime is imported."""
+    given: list[Any] = [
+        x for each in results for x in (each if isinstance(each, list | tuple) else [each])
+    ]
+    if not 0 < len(given) <= _MOST_RUNS:
+        raise UsageError(f"report takes from 1 to {_MOST_RUNS} results, not {len(given)}.")
+    loaded: list[Saved] = [
+        load(each) if isinstance(each, str | PathLike) else each for each in given
+    ]
+    result = loaded[0] if len(loaded) == 1 else _side_by_side(loaded)
+    if accuracy is not None:
+        if not isinstance(result, Comparison):
+            raise UsageError("--accuracy goes with one result of effprobe compare.")
+        scores = read_scores(Path(accuracy).expanduser(), result.names)
+        result = result.model_copy(update={"scores": scores})
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
+
+
+def _side_by_side(results: list[Saved]) -> SideBySide:
+    runs = [x for each in results for x in (each.runs if isinstance(each, SideBySide) else [each])]
+    if len(set(map(type, runs))) > 1 or isinstance(runs[0], Count):
+        raise UsageError(
+            "Results go side by side only if all are from compare, or all from guidelines."
+        )
+    return SideBySide.model_validate({"runs": runs})

@@ -1,0 +1,60 @@
+import pytest
+
+from effprobe import UsageError
+from effprobe.comparison.accuracy import read_scores
+
+NAMES = ["shufflenet_v2_x1_0", "torchvision:resnet50", "wrn_40_2:BG(2,4)", "new.onnx"]
+EXPECTED = {"shufflenet_v2_x1_0": 69.4, "torchvision:resnet50": 76.1}
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "scores.csv").write_bytes(text.encode(encoding))
+    return read_scores(tmp_path / "scores.csv", NAMES)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,accuracy\nshufflenet_v2_x1_0,69.4\ntorchvision:resnet50,76.1\n",
+        "shufflenet_v2_x1_0,69.4\nresnet50,76.1",
+        "\ufeffsep=;\r\nModell;Genauigkeit\r\nShuffleNet V2 x1.0;69,4\r\nResNet50;76,1\r\n;\r\n",
+        "Results, March 2027\n\n\tTop-1\tModel\n\t69.4%\tshufflenet_v2_x1_0\n\t76.1 %\tresnet50\n",
+        '"name", "score"\n"shufflenet_v2_x1_0", "69,4"\n"resnet50", 7.61E+01\nnew, n/a\nmean,72.75',
+        "#,model,params,top1\n1,shufflenet_v2_x1_0,2.3,69.4\n2,resnet50,25.6,76.1\n3,other,1,50",
+        "| name | acc |\n|---|---|\n| shufflenet_v2_x1_0 | 69.4 |\n| resnet50 | 76.1 |",
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, text):
+    scores = read(tmp_path, text)
+    assert (scores.values, scores.higher_is_better, scores.published) == (EXPECTED, True, False)
+
+
+def test_an_error_is_better_when_lower_and_a_name_may_hold_a_comma(tmp_path):
+    scores = read(tmp_path, 'net,Top-1 error\n"wrn_40_2:BG(2,4)",5.0\nnew,4.2')
+    assert scores.values == {"wrn_40_2:BG(2,4)": 5.0, "new.onnx": 4.2}
+    assert (scores.title, scores.higher_is_better) == ("Top-1 error", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "names none of the models"),
+        ("name,accuracy\nvgg,70", "names none of the models"),
+        ("name,accuracy\nresnet50,76,1", "line 2: it is unclear which number"),
+        ("name,top1,top5\nresnet50,76.1,92.9", "unclear which number"),
+        ("resnet50,good", "no score beside torchvision:resnet50"),
+        ("resnet50,76.1\nnew,7o.2", "line 2: '7o.2' is not a number"),
+        ("resnet50,76.1\nresnet50,80.9", "a second score"),
+        ("resnet50,76.1%\nnew,0.7", "stands among percentages"),
+    ],
+)
+def test_an_unclear_file_gets_a_message(tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, text)
+
+
+def test_other_encodings(tmp_path):
+    text = "Modèle;Précision\nshufflenet_v2_x1_0;69,4\nresnet50;76,1"
+    assert read(tmp_path, text, "cp1252").values == EXPECTED
+    with pytest.raises(UsageError, match="Save it as CSV UTF-8"):
+        read(tmp_path, text, "utf-16")
