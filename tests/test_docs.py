@@ -23,14 +23,21 @@ def test_links_lead_somewhere(path):
     assert [target for target in targets if not (path.parent / target).exists()] == []
 
 
-def test_every_option_is_in_the_manual():
-    command = typer.main.get_command(app).commands["guidelines"]
-    flags = {flag for param in command.params for flag in param.opts if flag.startswith("--")}
-    assert flags == set(re.findall(r"`(--[a-z0-9-]+)", page("guidelines.md")))
+@pytest.mark.parametrize(
+    ("verb", "manual"),
+    [("guidelines",) * 2, ("count",) * 2, ("compare",) * 2, ("report", "compare")],
+)
+def test_every_option_is_in_the_manual(verb, manual):
+    def flags(verb):
+        command = typer.main.get_command(app).commands[verb]
+        return {flag for param in command.params for flag in param.opts if flag.startswith("--")}
+
+    assert flags(verb) <= set(re.findall(r"`(--[a-z0-9-]+)", page(f"{manual}.md"))) == flags(manual)
 
 
-def test_every_column_is_in_the_manual():
-    columns = effprobe.load(ROOT / "reports/guidelines-cpu").frame().columns
+@pytest.mark.parametrize("report", ["guidelines-cpu", "networks-cpu"])
+def test_every_column_is_in_the_manual(report):
+    columns = effprobe.load(ROOT / "reports" / report).frame().columns
     assert [column for column in columns if f"`{column}`" not in page("results.md")] == []
 
 

@@ -163,7 +163,8 @@ def _pareto(run: ComparisonRun) -> Figure:
     for number, (group, rows) in enumerate(groups.items()):
         axes = figure.add_subplot(lines, columns, number + 1)
         front = ranking.pareto_front(rows, scores)
-        axes.step(*zip(*map(place, front), strict=True), where="post", color="#999999", linewidth=1)
+        corners = [*map(place, front), (place(rows[-1])[0], place(front[-1])[1])]
+        axes.step(*zip(*corners, strict=True), where="post", color="#bbbbbb", linewidth=1)
         _scatter(axes, rows, place, number)
         axes.set(title=group, xlabel="latency", ylabel=scores.title)
         axes.margins(0.15, 0.08)

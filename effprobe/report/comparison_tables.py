@@ -167,10 +167,10 @@ def reversal_table(run: ComparisonRun, most_per_group: int) -> TextTable:
         assert slow.cost and fast.cost
         return {
             "Target": slow.group,
-            "This model": slow.label,
-            "has FLOPs of": figure(slow.cost.madds / fast.cost.madds, tables.times),
-            "but takes": figure(ranking.slowdown(slow, fast), tables.times),
-            "beside": fast.label,
+            "Slower model": slow.label,
+            "Faster model": fast.label,
+            "FLOPs, slower / faster": figure(slow.cost.madds / fast.cost.madds, tables.times),
+            "Latency, slower / faster": figure(ranking.slowdown(slow, fast), tables.times),
         }
 
     pairs = (ranking.fewer_flops_but_slower(rows)[:most_per_group] for rows in run.groups.values())

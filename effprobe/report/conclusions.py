@@ -70,7 +70,9 @@ def _flops(run: ComparisonRun, order: Sequence[ModelRow]) -> list[str]:
         return []
     pick = min(order, key=lambda row: madds[row.label])
     sentences = []
-    if ranking.clearly_faster(order[0], pick):
+    if len(order) == 2 and ranking.clearly_faster(order[0], pick):
+        sentences.append("FLOPs would have picked the slower one.")
+    elif ranking.clearly_faster(order[0], pick):
         slowdown = ranking.slowdown(pick, order[0])
         sentences.append(
             f"FLOPs would have picked {pick.label}, which takes {slowdown:.2f}x as long."

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ _STYLE = {
     "axes.spines.left": False,
     "svg.hashsalt": "effprobe",
 }
+# An axis that hugged the values would make any difference look large.
+_NARROWEST_SPAN = 1.5
 _LABEL_POINTS = 7.5
 _LONGEST_LABEL = 36
 
@@ -70,6 +73,9 @@ def log_scale(axes: Axes, which: str, shown: Callable[[float], str]) -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
     axes.autoscale_view()
     low, high = axis.get_view_interval()
+    if (room := math.sqrt(_NARROWEST_SPAN * low / high)) > 1:
+        low, high = low / room, high * room
+        axes.set(**{f"{which}lim": (low, high)})
     steps = (1, 2, 5) if high / low < 300 else (1,)
     axis.set_major_locator(
         MaxNLocator(6, steps=[1, 2, 5, 10]) if high / low < 6 else LogLocator(subs=steps)
