@@ -38,8 +38,8 @@ def test_an_error_is_better_when_lower_and_a_name_may_hold_a_comma(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "names none of the models"),
-        ("name,accuracy\nvgg,70", "names none of the models"),
+        ("", "no row with a model's name"),
+        ("name,accuracy\nvgg,70", "no row with a model's name"),
         ("name,accuracy\nresnet50,76,1", "line 2: it is unclear which number"),
         ("name,top1,top5\nresnet50,76.1,92.9", "unclear which number"),
         ("resnet50,good", "no score beside torchvision:resnet50"),

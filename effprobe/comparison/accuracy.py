@@ -44,7 +44,9 @@ def read_scores(path: Path, names: Sequence[str]) -> Scores:
     lines = max((_lines(text, each, names, path) for each in _SEPARATORS), key=_rows_of_models)
     rows = [line for line in lines if line.model]
     if not _rows_of_models(lines):
-        raise UsageError(f"{path} names none of the models. Write a row such as {names[0]},71.9")
+        raise UsageError(
+            f"{path} has no row with a model's name and a score, as in {names[0]},71.9"
+        )
     above = [line for line in lines if line.number < rows[0].number]
     column, heading = _score_column(rows, above, path)
     return Scores(

@@ -69,12 +69,16 @@ class Network:
         weight = next((p for p in self.module.parameters() if p.is_floating_point()), None)
         float_type = "float32" if weight is None else str(weight.dtype).removeprefix("torch.")
         settled = settle(stated, given, batch, float_type)
-        if any(getattr(each, "batch_first", None) is False for each in self.module.modules()):
+        shape = settled.inputs[0].sizes if settled.inputs else ()
+        if (batch or len(shape) == 3) and self._takes_sequences_first():
             if batch:
                 _refuse_unclear_batch([*given, *stated])
-            elif settled.inputs and len(shape := settled.inputs[0].sizes) == 3 and shape[0] > 1:
+            elif shape[0] > 1:
                 return replace(settled, batch=shape[1])
         return settled
+
+    def _takes_sequences_first(self) -> bool:
+        return any(vars(each).get("batch_first") is False for each in self.module.modules())
 
     def arguments(
         self, inputs: list[Input], seed: int, *, blank: bool, device: str | None = None

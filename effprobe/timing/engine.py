@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Self
 
@@ -72,6 +73,12 @@ class Engine:
 
     def __enter__(self) -> Self:
         return self
+
+    @staticmethod
+    def meanwhile(*, drawing: bool) -> None:
+        """The supervisor takes seconds to import the runtimes. Do this process's own imports now."""
+        for name in ("scipy.stats", "pandas", *["matplotlib.figure"] * drawing):
+            import_module(name)
 
     def __exit__(self, *_: object) -> None:
         self._pool.close()

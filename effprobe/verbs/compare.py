@@ -98,6 +98,7 @@ def compare(
             progress_bar(shown=progress) as on_progress,
             Engine(settings, on_progress, *field.imports(targets)) as engine,
         ):
+            engine.meanwhile(drawing=destination is not None)
             refusals = engine.refusals([x for x in targets if not contradiction(x)])
             reasons = [contradiction(each) or refusals.get(each) for each in targets]
             if all(reasons):

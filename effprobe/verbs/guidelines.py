@@ -74,6 +74,7 @@ def guidelines(
         )
 
     with progress_bar(shown=progress) as on_progress, Engine(settings, on_progress) as engine:
+        engine.meanwhile(drawing=destination is not None)
         wanted = request.targets(default_cuda_batches=(1, FILLING_BATCH))
         refusals = engine.refusals(wanted)
         notices = request.excuse(wanted, refusals)
