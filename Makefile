@@ -23,6 +23,7 @@ lint: $(VENV)/$(EXTRA).installed
 reports: $(VENV)/$(EXTRA).installed
 	$(BIN)/python experiments/guidelines.py cpu
 	$(BIN)/python experiments/whole_networks.py cpu
+	$(BIN)/python experiments/time_shares.py cpu
 	$(BIN)/python experiments/count_zoos.py
 
 benchmarks: $(VENV)/$(EXTRA).installed
@@ -33,6 +34,7 @@ benchmarks: $(VENV)/$(EXTRA).installed
 	$(BIN)/python benchmarks/count_onnx.py
 	$(BIN)/python benchmarks/count_scale.py
 	$(BIN)/python benchmarks/compare_time.py
+	$(BIN)/python benchmarks/profile_accounts.py
 
 gpu: $(VENV)/gpu.installed
 	PYTHON=$(BIN)/python experiments/gpu.sh

@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from effprobe.report.comparison import Comparison
     from effprobe.report.count import Count
     from effprobe.report.loading import load
+    from effprobe.report.profile import Profile
     from effprobe.report.result import Interrupted, Result
     from effprobe.report.side_by_side import SideBySide
     from effprobe.verbs.compare import compare
     from effprobe.verbs.count import count
     from effprobe.verbs.doctor import doctor
     from effprobe.verbs.guidelines import guidelines
+    from effprobe.verbs.profile import profile
     from effprobe.verbs.report import report
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "Count",
     "EffprobeError",
     "Interrupted",
+    "Profile",
     "Result",
     "SideBySide",
     "UsageError",
@@ -31,6 +34,7 @@ __all__ = [
     "doctor",
     "guidelines",
     "load",
+    "profile",
     "register_formula",
     "report",
 ]
@@ -47,6 +51,8 @@ _HOMES = {
     "register_formula": "cost.custom",
     "Comparison": "report.comparison",
     "SideBySide": "report.side_by_side",
+    "Profile": "report.profile",
+    "profile": "verbs.profile",
     "compare": "verbs.compare",
     "report": "verbs.report",
     "count": "verbs.count",

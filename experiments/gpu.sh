@@ -9,3 +9,4 @@ python=${PYTHON:-python3}
 "$python" -m pytest tests/test_cuda.py
 "$python" experiments/guidelines.py cuda
 "$python" experiments/whole_networks.py cuda
+"$python" experiments/time_shares.py cuda

@@ -42,6 +42,8 @@ def test_an_error_is_better_when_lower_and_a_name_may_hold_a_comma(tmp_path):
         ("name,accuracy\nvgg,70", "no row with a model's name"),
         ("name,accuracy\nresnet50,76,1", "line 2: it is unclear which number"),
         ("name,top1,top5\nresnet50,76.1,92.9", "unclear which number"),
+        ("model,acc,params\nresnet50,,25.6", "no score beside"),
+        ("model,base,acc\nnew,,\nother,new,10", "no score beside new.onnx"),
         ("resnet50,good", "no score beside torchvision:resnet50"),
         ("resnet50,76.1\nnew,7o.2", "line 2: '7o.2' is not a number"),
         ("resnet50,76.1\nresnet50,80.9", "a second score"),
@@ -58,3 +60,11 @@ def test_other_encodings(tmp_path):
     assert read(tmp_path, text, "cp1252").values == EXPECTED
     with pytest.raises(UsageError, match="Save it as CSV UTF-8"):
         read(tmp_path, text, "utf-16")
+
+
+@pytest.mark.parametrize(
+    ("heading", "higher"), [("WordErrorRate", False), ("Accuracy (CTC loss)", True), ("Note", True)]
+)
+def test_the_heading_says_which_way_is_better(tmp_path, heading, higher):
+    scores = read(tmp_path, f"model,{heading}\nvgg,tbd\nresnet50,5")
+    assert (scores.title, scores.higher_is_better) == (heading, higher)

@@ -41,6 +41,19 @@ class Moody(nn.Module):
 def moody():
     return Moody(), torch.ones(1, 3, 16, 16)
 
+class Counting(nn.Module):
+    def __init__(self, breaks_at=-1):
+        super().__init__()
+        self.breaks_at, self.calls = breaks_at, 0
+
+    def forward(self, x):
+        self.calls += 1
+        assert self.calls != self.breaks_at
+        return x.mul_(0.5) + self.calls, x.to_sparse()
+
+def late():
+    return Counting(breaks_at=9)
+
 def heavy():
     return nn.Sequential(nn.Flatten(), nn.Linear(768, 8192))
 """
@@ -104,6 +117,33 @@ def test_the_report_names_no_folder_and_its_command_repeats_the_run(mixed, proje
         *("effprobe", "compare", "wrn_10_1", "nets.py:small", "nets.py:moody", "conv.onnx"),
         *("--accuracy", "scores.csv", "--max-time", "0.001s"),
     ]
+
+
+def test_a_baseline_that_fails_late_gives_way_and_state_is_no_error(project):
+    models = [f"{project}/nets.py:{name}" for name in ("late", "Counting", "Counting")]
+    result = effprobe.compare(models, inputs="1x8", backend="torch", channels_last=True, **QUICK)
+    broken, first, second = result.rows
+    assert (broken.failure.kind, broken.baseline, first.baseline) == ("failed", False, True)
+    assert second.ratio.low and second.inspection.output_error == 0
+
+
+def test_one_model_at_several_batches_is_judged_by_throughput_too(project):
+    fixed = effprobe.compare(project / "conv.onnx", inputs=["1x3x16x16", "1x3x9x9"], **QUICK)
+    assert [row.failure and row.failure.kind for row in fixed.rows] == [None, "cannot run"]
+    result = effprobe.compare(f"{project}/nets.py:small", backend="torch", batch=[1, 4], **QUICK)
+    assert "highest throughput" in str(result) and "Items/s" in str(result)
+
+
+def test_paths_are_kept_from_the_working_folder_down_and_no_further_up(
+    tmp_path, monkeypatch, project
+):
+    (tmp_path / "v1").mkdir()
+    shutil.copy(project / "conv.onnx", tmp_path / "v1")
+    monkeypatch.chdir(tmp_path)
+    models = [tmp_path / "v1/conv.onnx", project / "conv.onnx", f"hf:{project}"]
+    field = Field.of([*models, {"/home/alice/ckpt/a.pt": nn.ReLU()}], None, None, tmp_path)
+    assert field.references == ["v1/conv.onnx", "conv.onnx", "hf:./my nets", "<a.pt>"]
+    assert field.names[-1] == "a.pt"
 
 
 def test_one_model_compares_its_targets(project):
@@ -223,8 +263,8 @@ def subjects(folder, *models, inputs=None, **options):
 def test_targets_that_could_never_run_are_left_out_unless_their_backend_is_named(tmp_path):
     options = {"mode": ["eager", "compile"], "precision": ["fp32", "int8"], "conversions": True}
     models = subjects(tmp_path, "wrn_10_1")
-    assert len(layout.targets_for(Request.parse(**options), models)) == 4
-    assert len(layout.targets_for(Request.parse(backend="torch", **options), models)) == 4
+    assert len(layout.targets_for(Request.parse(**options), models, 99)) == 4
+    assert len(layout.targets_for(Request.parse(backend="torch", **options), models, 99)) == 4
 
 
 @pytest.mark.parametrize(

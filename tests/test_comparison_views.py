@@ -48,6 +48,13 @@ def test_a_small_or_uncertain_lead_makes_no_winner(ms, noise):
     assert "FLOPs would" not in text
 
 
+def test_rows_without_intervals_are_not_called_a_tie():
+    result = comparison(FOUR)
+    for place, row in list(enumerate(result.rows))[1:]:
+        result.rows[place] = row.model_copy(update={"ratio": statistics.ratio(row.replicates[:2])})
+    assert said(result).endswith("but no interval backs that.")
+
+
 def test_a_model_with_an_uncounted_operator_is_not_judged_by_its_flops():
     result = comparison(FOUR)
     lacking = result.rows[1].cost.model_copy(update={"uncounted": ["acme::Mix"]})
@@ -169,6 +176,13 @@ def test_runs_side_by_side_show_where_the_order_changes(browser, tmp_path):
     assert both.frame().ratio.tolist() == [*here.frame().ratio, *there.frame().ratio]
     assert "No pair clearly changes" in str(effprobe.report(here, here))
     assert len(effprobe.report(tmp_path / "saved", here).runs) == 3
+
+
+def test_a_target_meets_its_like_whatever_else_each_run_timed():
+    more = comparison(FOUR | {"quick": (200, 30.0)}, batches=(8, 1), noise=0)
+    text = " ".join(str(effprobe.report(two_machines()[0], more)).split())
+    assert "The order changes for 2 pairs" in text
+    assert "in B: torch batch 1" in text
 
 
 def test_guidelines_go_side_by_side_too_but_not_beside_a_comparison():

@@ -15,10 +15,7 @@ from effprobe.backends import onnx_wheels
 from effprobe.backends.base import inputs_for
 from effprobe.errors import CannotRun, described
 from effprobe.models.base import Model
-from effprobe.results.target import Target
-
-# The first opset whose Conv takes bf16.
-OPSET = 22
+from effprobe.results.target import Precision, Target
 
 _GRAPH = "model.onnx"
 _CHECKSUM = "checksum"
@@ -37,6 +34,11 @@ def check_cache() -> None:
             f"The cache of exported graphs cannot be written ({error.strerror}). "
             "Set EFFPROBE_CACHE to a folder that can."
         ) from None
+
+
+def opset_for(precision: Precision) -> int:
+    """Conv takes bf16 only from 22 on, for which ONNX Runtime lacks other kernels."""
+    return 22 if precision == "bf16" else 20
 
 
 def graph_path(model: Model, target: Target, seed: int) -> Path:
@@ -83,7 +85,9 @@ def _export(model: Model, target: Target, seed: int) -> Any:
         raise CannotRun("torch's exporter takes no TorchScript. Give the module or an ONNX file.")
     tensors = tuple(network.tensors(inputs, seed, blank=False))
     try:
-        return torch.onnx.export(Flat(network, inputs), tensors, opset_version=OPSET, verbose=False)
+        return torch.onnx.export(
+            Flat(network, inputs), tensors, opset_version=opset_for(target.precision), verbose=False
+        )
     except torch.onnx.errors.OnnxExporterError as error:
         raise CannotRun(
             f"It does not export to ONNX: {described(error.__cause__ or error)}"

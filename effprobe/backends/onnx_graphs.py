@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto, helper
 
-from effprobe.backends.export import OPSET
+from effprobe.backends.export import opset_for
 from effprobe.results.records import Rewrite
 from effprobe.results.target import Precision
 
@@ -40,7 +40,7 @@ def write_one_conv(path: Path, precision: Precision) -> None:
         [helper.make_node("Conv", ["x", "w"], ["y"])], "probe", [x], [y], [weight]
     )
     # make_model's default versions are newer than ONNX Runtime accepts.
-    opsets = [helper.make_opsetid("", OPSET)]
+    opsets = [helper.make_opsetid("", opset_for(precision))]
     onnx.save(helper.make_model(graph, ir_version=10, opset_imports=opsets), path)
 
 

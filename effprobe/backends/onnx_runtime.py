@@ -27,14 +27,25 @@ class OrtSession(Session):
     # A first call is mostly cuDNN's heuristics, on the CPU, and none of them depends on a timing.
     runs_in_threads = True
 
-    def __init__(self, model: Model, target: Target, seed: int, *, inspect: bool = False) -> None:
+    def __init__(
+        self,
+        model: Model,
+        target: Target,
+        seed: int,
+        *,
+        inspect: bool = False,
+        profile_as: Path | None = None,
+    ) -> None:
+        """With `profile_as`, it profiles its calls, and saves the graph that it runs there."""
         super().__init__(model, target, seed)
         self._target = target
         path = export.graph_path(model, target, seed)
         with tempfile.TemporaryDirectory() as scratch:
-            optimized = Path(scratch, "optimized.onnx") if inspect else None
-            self._session = open_session(path, target, optimized, static=not model.onnx_file)
-            self.rewrite = rewrite_between(path, optimized) if optimized else None
+            optimized = Path(scratch, "optimized.onnx") if inspect else profile_as
+            self._session = open_session(
+                path, target, optimized, static=not model.onnx_file, profile=bool(profile_as)
+            )
+            self.rewrite = rewrite_between(path, optimized) if optimized and inspect else None
         self._binding = self._session.io_binding()
         given = zip(
             self._session.get_inputs(), arrays(model.inputs(target.batch), seed), strict=True
@@ -102,6 +113,11 @@ class OrtSession(Session):
 
             return [x if isinstance(x, np.ndarray) else as_array(x) for x in fetched]
         return [np.array(each) for each in fetched]
+
+    def end_profile(self) -> tuple[Path, int]:
+        """The file of events, and the time in nanoseconds from which they count."""
+        began_ns = self._session.get_profiling_start_time_ns()
+        return Path(self._session.end_profiling()), began_ns
 
     def _fetched(self) -> list[Any]:
         pairs = zip(self._outputs, self._binding.get_outputs(), strict=True)

@@ -18,9 +18,17 @@ _SHAPE_ARITHMETIC = {
 
 
 def open_session(
-    path: Path, target: Target, save_optimized_as: Path | None = None, *, static: bool = True
+    path: Path,
+    target: Target,
+    save_optimized_as: Path | None = None,
+    *,
+    static: bool = True,
+    profile: bool = False,
 ) -> Any:
-    """`static` says that the graph has fixed sizes, so that no node at all may stay on the CPU."""
+    """`static` says that the graph has fixed sizes, so that no node at all may stay on the CPU.
+
+    A profile goes beside the optimized graph.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -30,6 +38,11 @@ def open_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if save_optimized_as is not None:
         options.optimized_model_filepath = str(save_optimized_as)
+        # Or a graph of over 2 GB could not be saved.
+        weights = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(weights, "weights")
+        options.enable_profiling = profile
+        options.profile_file_prefix = str(save_optimized_as.with_name("profile"))
     provider = _provider(target)
     if provider == _CPU:
         return onnxruntime.InferenceSession(path, options, providers=[_CPU], enable_fallback=0)

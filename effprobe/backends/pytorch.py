@@ -31,15 +31,15 @@ class TorchSession(Session):
         super().__init__(model, target, seed)
         self._target = target
         network, inputs = network_for(model, target, seed), inputs_for(model, target)
-        self._module = network.module.to(target.device)
+        self.module = network.module.to(target.device)
         self._inputs = network.tensors(inputs, seed, blank=False, device=target.device)
         if target.channels_last:
-            self._module.to(memory_format=torch.channels_last)
+            self.module.to(memory_format=torch.channels_last)
             self._inputs = [
                 x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
                 for x in self._inputs
             ]
-        self._args, self._kwargs = network.pack(inputs, self._inputs)
+        self.args, self.kwargs = network.pack(inputs, self._inputs)
         self._output: object = None
         if target.on_cuda:
             self._activate()
@@ -49,6 +49,7 @@ class TorchSession(Session):
     def check(cls, target: Target) -> None:
         if target.on_cuda:
             cuda.check(target)
+            _start_cudnn(target.device, getattr(torch, DTYPE_NAMES[target.precision]))
         elif target.precision in _CPU_FEATURES:
             present = torch.cpu.get_capabilities()
             if not any(present.get(feature) for feature in _CPU_FEATURES[target.precision]):
@@ -60,7 +61,7 @@ class TorchSession(Session):
     def runner(self, mode: Mode) -> Runner:
         self._activate()
         forward = functools.partial(
-            self._forward, self._compiled() if mode == "compile" else self._module
+            self._forward, self._compiled() if mode == "compile" else self.module
         )
         if not self._target.on_cuda:
             spin_s = _OPENMP_SPIN_S if self._target.threads > 1 else 0.0
@@ -90,7 +91,7 @@ class TorchSession(Session):
         dynamo.recompile_limit = dynamo.accumulated_recompile_limit = _MOST_COMPILATIONS
         dynamo.fail_on_recompile_limit_hit = True
         inductor.compile_threads = 1  # or a pool of compilers starts up beside the timing
-        return torch.compile(self._module, dynamic=False)
+        return torch.compile(self.module, dynamic=False)
 
     def _activate(self) -> None:
         target = self._target
@@ -106,7 +107,7 @@ class TorchSession(Session):
     def _forward(self, module: Callable[..., object]) -> None:
         self._output = None  # frees the last result, so that this call reuses its memory
         with torch.inference_mode():
-            self._output = module(*self._args, **self._kwargs)
+            self._output = module(*self.args, **self.kwargs)
 
     def _capture(self, forward: Callable[[], None]) -> Callable[[], None]:
         forward()  # cuDNN cannot search for an algorithm during capture

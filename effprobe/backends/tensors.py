@@ -23,7 +23,7 @@ def network_for(model: Model, target: Target, seed: int) -> Network:
 
 
 def as_array(tensor: Tensor) -> NDArray[Any]:
-    plain = tensor.dequantize() if tensor.is_quantized else tensor
+    plain = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     return (plain.float() if plain.is_floating_point() else plain).numpy(force=True)
 
 

@@ -12,6 +12,7 @@ from effprobe.cli.console import say
 from effprobe.cli.count import count
 from effprobe.cli.doctor import doctor
 from effprobe.cli.guidelines import guidelines
+from effprobe.cli.profile import profile
 from effprobe.cli.report import report
 from effprobe.errors import CannotRun, EffprobeError
 
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command()(guidelines)
 app.command()(count)
 app.command()(compare)
+app.command()(profile)
 app.command()(report)
 app.command()(doctor)
 

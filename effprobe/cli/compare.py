@@ -7,22 +7,12 @@ import typer
 
 import effprobe
 from effprobe.cli import options
-from effprobe.cli.options import MODEL, TARGETS, TIMING, option
+from effprobe.cli.options import TARGETS, TIMING, option
 from effprobe.cli.showing import show_timing
 
 Models = Annotated[
     list[str],
     typer.Argument(metavar="MODEL...", help=f"{options.MODEL_FORMS} The first is the baseline."),
-]
-Name = Annotated[
-    list[str] | None,
-    option(help="For the report; one for each model.", metavar="TEXT", panel=MODEL),
-]
-Weights = Annotated[
-    list[str] | None,
-    option(
-        help="A state dict or safetensors file; one for each model.", metavar="FILE", panel=MODEL
-    ),
 ]
 Provider = Annotated[
     list[str] | None,
@@ -36,13 +26,6 @@ Mode = Annotated[
         panel=TARGETS,
     ),
 ]
-Precision = Annotated[
-    list[str] | None,
-    option(help="fp32 (default), fp16, bf16 or int8.", metavar="NAME", panel=TARGETS),
-]
-Batch = Annotated[
-    list[int] | None, option(help="Default: the input's, or 1.", metavar="N", panel=TARGETS)
-]
 Transfers = Annotated[
     bool,
     option("--include-transfers", help="Time the copies to and from the GPU too.", panel=TARGETS),
@@ -55,16 +38,16 @@ Calls = Annotated[
 def compare(
     models: Models,
     input: options.Input = None,
-    name: Name = None,
+    name: options.Name = None,
     classes: options.Classes = None,
-    weights: Weights = None,
+    weights: options.WeightsEach = None,
     trust: options.Trust = False,
     device: options.Device = None,
     backend: options.Backend = None,
     provider: Provider = None,
     mode: Mode = None,
-    precision: Precision = None,
-    batch: Batch = None,
+    precision: options.AnyPrecision = None,
+    batch: options.OwnBatch = None,
     threads: options.Threads = None,
     channels_last: options.ChannelsLast = False,
     include_transfers: Transfers = False,

@@ -60,6 +60,24 @@ NoCudnnSearch = Annotated[
     bool, option("--no-cudnn-search", help="Take cuDNN's first guess.", panel=TARGETS)
 ]
 
+Name = Annotated[
+    list[str] | None,
+    option(help="For the report; one for each model.", metavar="TEXT", panel=MODEL),
+]
+WeightsEach = Annotated[
+    list[str] | None,
+    option(
+        help="A state dict or safetensors file; one for each model.", metavar="FILE", panel=MODEL
+    ),
+]
+AnyPrecision = Annotated[
+    list[str] | None,
+    option(help="fp32 (default), fp16, bf16 or int8.", metavar="NAME", panel=TARGETS),
+]
+OwnBatch = Annotated[
+    list[int] | None, option(help="Default: the input's, or 1.", metavar="N", panel=TARGETS)
+]
+
 Seed = Annotated[int, option(help="For weights, inputs and order.", metavar="N", panel=TIMING)]
 Allocator = Annotated[
     str, option(help="pinned, or system to include page faults.", metavar="NAME", panel=TIMING)

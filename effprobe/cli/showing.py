@@ -21,7 +21,7 @@ def show_timing(run: Callable[[], Any], out: Path | None, *, as_json: bool) -> N
         raise CannotRun("Nothing could be timed.")
 
 
-def show(result: Any, folder: Path | None, *, as_json: bool) -> None:
+def show(result: Any, folder: Path | None, *, as_json: bool, **view: object) -> None:
     if as_json:
         print(
             json.dumps(result.as_dict()) if hasattr(result, "as_dict") else result.model_dump_json()
@@ -29,7 +29,7 @@ def show(result: Any, folder: Path | None, *, as_json: bool) -> None:
         for notice in getattr(result, "notices", []):
             say(notice)
     else:
-        result.show(console=summary_console())
+        result.show(console=summary_console(), **view)
     if folder:
         say(f"Report: {folder / 'report.html'}")
     elif not as_json:

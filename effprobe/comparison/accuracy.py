@@ -2,8 +2,9 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from effprobe.errors import UsageError
@@ -14,10 +15,10 @@ _MOST_BYTES = 10_000_000
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _NO_SCORE = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "#n/a", "na", "nan", "null", "none", "?"}
-_LOWER_IS_BETTER = re.compile(
-    r"(?<![a-z])(err|errors?|loss|wer|cer|perplexity|ppl|r?mse|mae)(?![a-z])"
-)
-_SCORE_HEADING = re.compile(r"acc|top.?[15]|score|f1|auc|iou|(?<![a-z])m?ap(?![a-z])|bleu")
+_LOWER = r"err|loss|perplexity|(?<![a-z])(wer|cer|ppl|r?mse|mae)(?![a-z])"
+_HIGHER = r"acc|f1|auc|iou|bleu|precision|recall|(?<![a-z])m?ap(?![a-z])"
+_DIRECTION = re.compile(f"(?P<lower>{_LOWER})|{_HIGHER}", re.IGNORECASE)
+_SCORE_HEADING = re.compile(f"{_LOWER}|{_HIGHER}|top.?[15]|score", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,27 +49,33 @@ def read_scores(path: Path, names: Sequence[str]) -> Scores:
             f"{path} has no row with a model's name and a score, as in {names[0]},71.9"
         )
     above = [line for line in lines if line.number < rows[0].number]
-    column, heading = _score_column(rows, above, path)
+    column, heading = _score_column(rows, _header(above), path)
+    direction = _DIRECTION.search(heading)
     return Scores(
         title=printable(heading) or "Accuracy",
-        higher_is_better=not _LOWER_IS_BETTER.search(heading.lower()),
+        higher_is_better=not (direction and direction["lower"]),
         published=False,
         values=_values(rows, column, path),
     )
 
 
 def _lines(text: str, separator: str, names: Sequence[str], path: Path) -> list[_Line]:
+    """The models' names are in the column that holds most of them, or the first such one."""
     known = _spellings(names)
     reader = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
-    lines = []
     try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            model = next(filter(None, (known.get(_plain(cell)) for cell in cells)), None)
-            lines.append(_Line(reader.line_num, model, cells))
+        lines = [_Line(reader.line_num, None, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from None
-    return lines
+    found = {
+        (n, known[x])
+        for line in lines
+        for n, c in enumerate(line.cells)
+        if (x := _plain(c)) in known
+    }
+    models_in = Counter(column for column, _ in found)
+    column = max(sorted(models_in), key=models_in.__getitem__, default=0)
+    return [replace(line, model=known.get(_plain(line.cell(column)))) for line in lines]
 
 
 def _rows_of_models(lines: list[_Line]) -> int:
@@ -91,34 +98,35 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_.-]+", "_", name.removeprefix("'").strip().casefold())
 
 
-def _score_column(rows: list[_Line], above: list[_Line], path: Path) -> tuple[int, str]:
+def _header(above: list[_Line]) -> _Line | None:
+    """A title has one cell, and another model's row has a number or a remark."""
+    worded = [
+        line
+        for line in above
+        if sum(bool(re.search(r"\w", cell)) for cell in line.cells) > (line.cell(0) != "")
+        and all(_number(cell) is None for cell in line.cells)
+    ]
+    naming_a_score = [line for line in worded if any(map(_SCORE_HEADING.search, line.cells))]
+    return next(iter(naming_a_score or worded), None)
+
+
+def _score_column(rows: list[_Line], header: _Line | None, path: Path) -> tuple[int, str]:
+    headings = header.cells if header else []
     columns = range(max(len(row.cells) for row in rows))
     numeric = [c for c in columns if any(_number(row.cell(c)) is not None for row in rows)]
-    if not numeric:
+    headed = [column for column, heading in enumerate(headings) if _SCORE_HEADING.search(heading)]
+    candidates = [column for column in numeric if column in headed or not headed]
+    where = f"{path}, line {rows[0].number}"
+    if not candidates:
+        raise UsageError(f"{where}: there is no score beside {rows[0].model}.")
+    column, *others = candidates
+    # A decimal comma that is not quoted spills into a column with no heading.
+    if others or (column + 1 in numeric and not (header and header.cell(column + 1))):
         raise UsageError(
-            f"{path}, line {rows[0].number}: there is no score beside {rows[0].model}."
+            f"{where}: it is unclear which number is the score. "
+            'Keep one column headed "accuracy", and write decimals with a point.'
         )
-    headings = {
-        column: next((x for line in reversed(above) if _is_heading(x := line.cell(column))), "")
-        for column in numeric
-    }
-    if len(numeric) > 1:
-        numeric = [
-            column
-            for column, heading in headings.items()
-            if _SCORE_HEADING.search(heading.lower()) or _LOWER_IS_BETTER.search(heading.lower())
-        ]
-        spills = any(not heading for column, heading in headings.items() if column - 1 in numeric)
-        if len(numeric) != 1 or spills:
-            raise UsageError(
-                f"{path}, line {rows[0].number}: it is unclear which number is the score. "
-                'Keep one column headed "accuracy", and write decimals with a point.'
-            )
-    return numeric[0], headings[numeric[0]]
-
-
-def _is_heading(cell: str) -> bool:
-    return cell.lower() not in _NO_SCORE and _number(cell) is None and bool(re.search(r"\w", cell))
+    return column, header.cell(column) if header else ""
 
 
 def _number(cell: str) -> float | None:

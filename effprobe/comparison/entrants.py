@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from effprobe.models.reference import OnnxModel, TorchModel, resolve
 from effprobe.models.subject import Subject
 from effprobe.options import listed
 from effprobe.report.text import printable
-from effprobe.results.privacy import anonymous
+from effprobe.results.privacy import anonymous, shareable_path
 from effprobe.results.target import Target
 
 MOST_MODELS = 1000
@@ -29,8 +28,10 @@ class Field:
 
     sources: list[Source]
     references: list[str]
-    """Each as a command would name it, without folders."""
+    """Each as a command would name it, without folders that lie outside the working one."""
     weights: list[Any]
+    named: bool
+    """The user chose names."""
 
     @classmethod
     def of(
@@ -47,15 +48,19 @@ class Field:
             raise UsageError(f"compare takes from 1 to {MOST_MODELS} models, not {len(given)}.")
         chosen = _one_each("--name", names, len(given))
         files = _one_each("--weights", weights, len(given))
-        sources, references = [], []
+        sources = []
         for number, (key, model) in enumerate(given):
             source = resolve(model, weights=files[number] or None, **options)
-            name = source.name
-            references.append(_shareable(model, name))
+            name = printable(anonymous(str(chosen[number] or key or source.name)))
             if isinstance(source, TorchModel) and source.live:
-                source = resolve(_saved(model, folder / f"{number}.pt2"), trust=True)
-            sources.append(replace(source, name=printable(str(chosen[number] or key or name))))
-        return cls(_told_apart(sources, [model for _, model in given]), references, files)
+                source = resolve(_saved(model, name, folder / f"{number}.pt2"), trust=True)
+            sources.append(replace(source, name=name))
+        sources = _told_apart(sources, [model for _, model in given])
+        references = [
+            _reference(model, x.name) for (_, model), x in zip(given, sources, strict=True)
+        ]
+        named = any(chosen) or any(key for key, _ in given)
+        return cls(sources, references, files, named)
 
     @property
     def names(self) -> list[str]:
@@ -76,33 +81,37 @@ class Field:
         return backends, {model.library for model in models if model.library}
 
     def as_options(self, inputs: object) -> dict[str, object]:
-        usual = all(map(str.endswith, self.references, self.names))
         return {
-            "name": None if usual else self.names,
-            "weights": [Path(x).name if x else "" for x in self.weights]
-            if any(self.weights)
-            else None,
+            "name": self.names if self.named else None,
+            "weights": [(x and shareable_path(x)) or "" for x in self.weights] * any(self.weights),
             "input": _spelt(inputs),
         }
 
 
-def _shareable(given: object, fallback: str) -> str:
-    """As it was typed, if that is a path below the working folder and names nobody."""
-    text = os.fspath(given) if isinstance(given, str | os.PathLike) else fallback
-    inside = not re.search(r"(^|[:=])([\\/~]|\.\.)", text) and anonymous(text) == text
-    return printable(text if inside else fallback)
+def _reference(model: object, name: str) -> str:
+    if not isinstance(model, str | os.PathLike):
+        return f"<{name}>"  # a live module, which no command can name
+    text = os.fspath(model).strip()
+    if (
+        text.startswith("hf:")
+        and Path(text[3:].rpartition(":")[0] or text[3:]).expanduser().exists()
+    ):
+        return f"hf:./{shareable_path(text[3:])}"
+    is_path = (
+        text.startswith(("/", "~", ".", "\\")) or text[1:3] == ":\\" or Path(text[:200]).exists()
+    )
+    return printable(shareable_path(text) if is_path else anonymous(text))
 
 
 def _spelt(inputs: object) -> list[str]:
     if isinstance(inputs, str | os.PathLike):
         name, equals, rest = os.fspath(inputs).rpartition("=")
-        return [_shareable(inputs, Path(name).name + equals + Path(rest).name)]
+        return [Path(name).name + equals + shareable_path(rest)]
     if isinstance(inputs, list) and all(isinstance(each, str | os.PathLike) for each in inputs):
         return [word for each in inputs for word in _spelt(each)]
-    try:
-        return [str(each).removesuffix(":None") for each in given_inputs(inputs)]
-    except UsageError:  # arguments that no command line can spell
-        return []
+    if inputs is None or is_description(inputs):
+        return [each.spelling for each in given_inputs(inputs)]
+    return ["<inputs>"]
 
 
 def input_sizes(inputs: object) -> list[object]:
@@ -128,7 +137,7 @@ def _one_each(option: str, given: object, models: int) -> list[Any]:
     return values or [None] * models
 
 
-def _saved(model: Any, path: Path) -> Path:
+def _saved(model: Any, name: str, path: Path) -> Path:
     """Workers get a copy, so the caller's own module is never touched."""
     import cloudpickle
     import torch
@@ -148,7 +157,7 @@ def _saved(model: Any, path: Path) -> Path:
             )
     except (TypeError, RuntimeError, AttributeError, pickle.PicklingError) as error:
         raise UsageError(
-            f"{type(model).__name__} cannot be sent to a worker: {described(error)} "
+            f"{name} cannot be sent to a worker: {described(error)} "
             "Name a factory instead, as in net.py:make."
         ) from error
     return path

@@ -14,7 +14,6 @@ from effprobe.results.target import Target
 from effprobe.timing.engine import Prepared
 from effprobe.timing.plan import Case
 
-MOST_ROWS = 5000
 _MOST_INPUTS_SHOWN = 3
 
 
@@ -52,7 +51,7 @@ class Seat:
 
     def row(self, group: str) -> ModelRow:
         found: dict[str, Any] = dict(self.measurement) | {"cost": self.prepared.cost}
-        found["failure"] = self.failure or self.measurement.failure
+        found["failure"] = self.failure
         return ModelRow(
             **found,
             group=group,
@@ -68,7 +67,7 @@ class Seat:
         )
 
 
-def targets_for(request: Request, subjects: Sequence[Subject]) -> list[Target]:
+def targets_for(request: Request, subjects: Sequence[Subject], most_rows: int) -> list[Target]:
     """A backend that was not named is left out where it could never run."""
     targets = request.targets()
     if not request.backend:
@@ -77,9 +76,9 @@ def targets_for(request: Request, subjects: Sequence[Subject]) -> list[Target]:
         )
         possible = [x for x in targets if x.backend in backends and not contradiction(x)]
         targets = possible or targets
-    if len(targets) * len(subjects) > MOST_ROWS:
+    if len(targets) * len(subjects) > most_rows:
         raise UsageError(
-            f"That makes {len(targets) * len(subjects):,} rows, and the limit is {MOST_ROWS:,}. "
+            f"That makes {len(targets) * len(subjects):,} rows, and the limit is {most_rows:,}. "
             "Name fewer models or targets."
         )
     return targets
@@ -115,7 +114,11 @@ def grouped(seats: Sequence[Seat]) -> dict[str, list[Seat]]:
     several_sizes = len({seat.subject.size for seat in seats}) > 1
     batches = {target.batch for target in targets}
     at_one_batch = [target for target in targets if target.batch == targets[0].batch]
-    sizes = {seat.subject.size: seat.input for seat in reversed(seats) if seat.asked == targets[0]}
+    sizes = {
+        seat.subject.size: seat.input
+        for seat in reversed(seats)
+        if seat.asked == targets[0] and seat.input
+    }
     groups: dict[tuple[object, ...], list[Seat]] = {}
     titles: dict[tuple[object, ...], str] = {}
     for seat in sorted(seats, key=lambda seat: seat.subject.size):
@@ -134,7 +137,7 @@ def grouped(seats: Sequence[Seat]) -> dict[str, list[Seat]]:
         groups.setdefault(key, []).append(seat)
         titles.setdefault(key, ", ".join(title))
     if len(set(titles.values())) < len(titles):
-        raise UsageError("Two of the --input sizes are the same. Leave one out.")
+        raise UsageError("Two --input sizes are the same, or --batch makes them so. Leave one out.")
     return {titles[key]: group for key, group in groups.items()}
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from effprobe.models.subject import Subject
 from effprobe.results.comparison import PublishedSpeed, Scores
+from effprobe.results.profile import CATEGORIES
 
 # Top-1 error in percent, batches of 8 per second on a GPU, and images per second on ARM.
 _FIGURES: dict[str, tuple[float, ...]] = {
@@ -29,11 +30,9 @@ _FIGURES: dict[str, tuple[float, ...]] = {
 
 
 def published_for(subjects: Iterable[Subject]) -> tuple[Scores | None, dict[str, PublishedSpeed]]:
-    """Only for a model as the papers had it: no other classes, input size or weights."""
     figures: dict[str, tuple[float, ...] | None] = {}
     for subject in subjects:
-        usual = [each.sizes[1:] for each in subject.inputs_at_any_batch()] == [(3, 224, 224)]
-        found = _FIGURES.get(getattr(subject.source, "standard", None) or "") if usual else None
+        found = _FIGURES.get(_as_published(subject))
         figures[subject.name] = figures.get(subject.name, found) and found
     known = {name: each for name, each in figures.items() if each}
     scores = Scores(
@@ -48,3 +47,26 @@ def published_for(subjects: Iterable[Subject]) -> tuple[Scores | None, dict[str,
         if len(each) > 1
     }
     return (scores if len(known) > 1 else None), (speeds if len(speeds) > 1 else {})
+
+
+# Figure 2 of the ShuffleNet v2 paper, in percent of the time, with "data" and "shuffle" added up.
+_TIME_SHARES: dict[str, dict[str, tuple[float, ...]]] = {
+    "shufflenet_v1_g3_x1_0": {"GPU": (50, 15, 20 + 5, 10), "ARM": (87, 4, 1 + 0, 8)},
+    "mobilenet_v2": {"GPU": (54, 23, 22, 1), "ARM": (89, 10.5, 0.3, 0.2)},
+}
+
+
+def published_shares(subjects: Iterable[Subject]) -> dict[str, dict[str, dict[str, float]]]:
+    return {
+        subject.name: {
+            platform: dict(zip(CATEGORIES, x, strict=True)) for platform, x in found.items()
+        }
+        for subject in subjects
+        if (found := _TIME_SHARES.get(_as_published(subject)))
+    }
+
+
+def _as_published(subject: Subject) -> str:
+    """Its usual name, if it is as the papers had it: no other classes, input size or weights."""
+    usual = [each.sizes[1:] for each in subject.inputs_at_any_batch()] == [(3, 224, 224)]
+    return (usual and getattr(subject.source, "standard", None)) or ""

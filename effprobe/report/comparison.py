@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 FILE_NAMES = timed_file_names(["ratios", "flops", "throughput", "pareto"])
 
-_TERMINAL_COLUMNS = ("Model", "Target", "FLOPs", "MAC", "Latency", "p90", "Ratio (95%)", "Verdict")
+_TERMINAL_COLUMNS = ("Model", "Target", "FLOPs", "MAC", "Latency", "Ratio (95%)", "Verdict")
 _TERMINAL_ROWS = 25
 _PAIRS_PER_GROUP = 8
 
@@ -44,7 +44,8 @@ class Comparison(Presentable, ComparisonRun):
                 Text.assemble("\n", (f"{group}: ", "bold cyan"), " ".join(said.get(group, [])))
             )
             table = comparison_tables.speed_table(self, group)
-            show_table(table.only(*_TERMINAL_COLUMNS, rows=_TERMINAL_ROWS), console)
+            rate = "Items/s" if any(each.batch > 1 for each in self.targets) else "p90"
+            show_table(table.only(*_TERMINAL_COLUMNS, rate, rows=_TERMINAL_ROWS), console)
             if len(rows) > _TERMINAL_ROWS:
                 console.print(Text(f"and {len(rows) - _TERMINAL_ROWS} more in the report", "dim"))
         for number, warning in enumerate(conclusions.warnings(self)):

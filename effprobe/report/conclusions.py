@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from effprobe.report import comparison_tables, tables
 from effprobe.report.tables import milliseconds
+from effprobe.report.text import digits
 from effprobe.results import ranking
 from effprobe.results.comparison import ComparisonRun, ModelRow
 
@@ -16,7 +17,7 @@ def conclusions(run: ComparisonRun) -> dict[str, list[str]]:
     for group, rows in run.groups.items():
         if order := ranking.ranked(rows):
             sentences = _fastest(order)
-            if len(run.names) > 1 and len(order) > 1:
+            if len(run.names) > 1 and len(order) > 1 and all(row.span[0] for row in order):
                 sentences += [*_flops(run, order), *_front(run, order)]
             found[group] = sentences
     return found
@@ -45,6 +46,17 @@ def _fastest(order: Sequence[ModelRow]) -> list[str]:
     latency = milliseconds(best.latency_ms)
     if not others:
         return [f"{best.label} takes {latency}."]
+    if len({row.target.batch for row in order}) > 1 and len({row.name for row in order}) == 1:
+        most = max(order, key=lambda row: comparison_tables.throughput(row) or 0)
+        rate = digits(comparison_tables.throughput(most) or 0)
+        return [
+            f"The shortest call is that of {best.label}, at {latency}.",
+            f"The highest throughput is that of {most.label}, at {rate} items a second.",
+        ]
+    if any(row.span[0] is None for row in order):
+        return [
+            f"{best.label} has the lowest latency so far, {latency}, but no interval backs that."
+        ]
     level = [row for row in others if not ranking.clearly_faster(best, row)]
     baseline = next((row for row in order if row.baseline), None)
     if level:

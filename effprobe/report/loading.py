@@ -6,16 +6,18 @@ from pathlib import Path
 from effprobe.errors import UsageError
 from effprobe.report.comparison import Comparison
 from effprobe.report.count import Count
+from effprobe.report.profile import Profile
 from effprobe.report.result import Result
 from effprobe.report.side_by_side import SideBySide
 from effprobe.results.storage import RESULT_FILE, read_document, validated
 
-Saved = Result | Count | Comparison | SideBySide
+Saved = Result | Count | Comparison | Profile | SideBySide
 
 _BY_VERB: dict[str, type[Saved]] = {
     "guidelines": Result,
     "count": Count,
     "compare": Comparison,
+    "profile": Profile,
     "report": SideBySide,
 }
 

@@ -1,7 +1,6 @@
 """Several runs next to each other. Nothing is pooled, and no ratio is taken between runs."""
 
 import itertools
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +19,6 @@ from effprobe.report.text import Cell, TextTable
 from effprobe.results import ranking
 from effprobe.results.records import TimedRow
 from effprobe.results.storage import FORMAT_VERSION
-from effprobe.results.target import Target
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +79,9 @@ class SideBySide(Presentable):
                 Text.assemble("\n", (f"{topic}: ", "bold cyan"), " ".join(changes(columns)))
             )
             show_table(_table(topic, columns).only(rows=_TERMINAL_ROWS), console)
+        for label, run in self.by_label.items():
+            for warning in tables.warnings(run):
+                console.print(Text(f"{label}: {warning}", "yellow"))
 
     def _legend(self) -> dict[str, str]:
         return {
@@ -89,29 +90,36 @@ class SideBySide(Presentable):
         }
 
     def _topics(self) -> dict[str, list[Column]]:
+        """Rows and columns are called after all runs' targets, so that like ones get like names."""
         targets = [target for run in self.runs for target in run.targets]
         by_targets = all(isinstance(x, Comparison) and len(x.names) == 1 for x in self.runs)
+        inputs = {
+            (x.name, x.target, getattr(x, "input", "")) for run in self.runs for x in run.rows
+        }
+        several_sizes = len(inputs) > len({each[:2] for each in inputs})
+
+        def where(row: TimedRow) -> str:
+            return ", ".join(
+                [row.target.label(targets), *[getattr(row, "input", "")] * several_sizes]
+            )
+
         topics: dict[str, list[Column]] = {}
         for label, run in self.by_label.items():
-            groups: dict[tuple[str, Target | None], list[TimedRow]] = {}
-            for row in run.rows:
-                groups.setdefault(
-                    (row.group, row.target if isinstance(run, Result) else None), []
-                ).append(row)
-            for (group, target), rows in groups.items():
-                names = Counter(row.name for row in rows)
-                if target:
-                    topic, setting = group, target.label(run.targets)
-                    keys = [row.name for row in rows]
-                elif by_targets and len({x.target for x in rows}) == len(rows):
-                    topic, setting = group, ""
-                    keys = [row.target.label(targets) for row in rows]
+            if isinstance(run, Result):
+                for rows in (x for each in run.experiments for x in run.groups(each.name)):
+                    column = Column(
+                        label, rows[0].target.label(run.targets), {x.name: x for x in rows}
+                    )
+                    topics.setdefault(rows[0].group, []).append(column)
+                continue
+            for group, members in run.groups.items():
+                if len(run.names) > 1:
+                    column = Column(label, where(members[0]), {x.name: x for x in members})
                 else:
-                    topic, setting = "Models", group
-                    keys = [x.name if names[x.name] == 1 else f"{x.name}, {x.label}" for x in rows]
-                topics.setdefault(topic, []).append(
-                    Column(label, setting, dict(zip(keys, rows, strict=True)))
-                )
+                    setting = group.removeprefix(members[0].name).strip(", ")
+                    keys = [where(x) if by_targets else f"{x.name}, {where(x)}" for x in members]
+                    column = Column(label, setting, dict(zip(keys, members, strict=True)))
+                topics.setdefault(members[0].name if by_targets else "Models", []).append(column)
         return topics
 
     def _file_names(self) -> list[str]:

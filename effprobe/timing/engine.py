@@ -1,6 +1,6 @@
 """The entry to timing: check the targets, prepare the models, and measure them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -14,13 +14,14 @@ from effprobe.models.base import Model
 from effprobe.models.memory import free_bytes
 from effprobe.models.subject import Subject
 from effprobe.results.comparison import Inspection
+from effprobe.results.privacy import anonymous
 from effprobe.results.records import Cost, Failure, Machine, Measurement
 from effprobe.results.target import Target
 from effprobe.timing import inspection, tasks
 from effprobe.timing.ledger import Ledger
 from effprobe.timing.messages import NO_STEP, Lost
 from effprobe.timing.plan import Case, Comparison, Load, Settings
-from effprobe.timing.pool import Pool
+from effprobe.timing.pool import Item, Output, Pool, Task
 from effprobe.timing.schedule import Schedule
 from effprobe.timing.seating import Room
 from effprobe.timing.system import available_allocator
@@ -76,7 +77,7 @@ class Engine:
 
     @staticmethod
     def meanwhile(*, drawing: bool) -> None:
-        """The supervisor takes seconds to import the runtimes. Do this process's own imports now."""
+        """The supervisor takes seconds to import the runtimes, so do our own imports now."""
         for name in ("scipy.stats", "pandas", *["matplotlib.figure"] * drawing):
             import_module(name)
 
@@ -129,11 +130,17 @@ class Engine:
         """Build each of the user's models once. Raises what is wrong with a model or its inputs."""
         jobs = [(subject, batches, self.settings.seed) for subject in subjects]
         staged: dict[Subject, Subject | Failure] = {}
+        refused: Counter[str] = Counter()
+        sizes = Counter(subject.name for subject in subjects)
         for (subject, _, _), outcome in self._pool.run(tasks.stage, jobs, _side_by_side()):
             if isinstance(outcome, UsageError):
-                named = len({x.name for x in subjects}) == 1 or subject.name in str(outcome)
-                raise outcome if named else UsageError(f"{subject.name}: {outcome}")
-            staged[subject] = outcome.failure if isinstance(outcome, Lost) else outcome
+                refused[subject.name] += 1
+                if refused[subject.name] == sizes[subject.name]:  # one size that misfits is a row
+                    named = len(sizes) == 1 or subject.name in str(outcome)
+                    raise outcome if named else UsageError(f"{subject.name}: {outcome}")
+                staged[subject] = Failure(kind="cannot run", detail=anonymous(str(outcome)))
+            else:
+                staged[subject] = outcome.failure if isinstance(outcome, Lost) else outcome
             self._progress("Building", len(staged) / len(jobs))
         return [staged[subject] for subject in subjects]
 
@@ -173,9 +180,13 @@ class Engine:
         found: list[Inspection | Failure] = []
         for case in cases:
             self._progress("Checking", len(found) / len(cases))
-            *_, (_, outcome) = self._pool.run(inspection.inspect, [(case, self.settings.seed)])
+            outcome = self.run(inspection.inspect, (case, self.settings.seed))[-1]
             found.append(outcome.failure if isinstance(outcome, Lost) else outcome)
         return found
+
+    def run(self, task: Task[Item, Output], item: Item) -> list[Output | Lost]:
+        """All that a task yields in a worker that has the machine to itself."""
+        return [outcome for _, outcome in self._pool.run(task, [item])]
 
 
 def _side_by_side() -> int:

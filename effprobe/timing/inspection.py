@@ -15,6 +15,7 @@ from effprobe.timing.worker import Supervision
 _CALLS_FOR_PEAK = 3
 # The energy counter moves about ten times a second, so this is good to about 5%.
 _ENERGY_S = 2.0
+_STRETCHES = 4
 _SETTLING_S = 0.5
 
 
@@ -36,13 +37,16 @@ def inspect(job: tuple[Case, int], supervision: Supervision) -> Iterator[Inspect
     runner.call()
     called = perf_counter()
     supervision.step(0)
+    # Now, since later calls of a model with state would differ from the original's first.
+    outputs = [each.copy() for each in session.outputs()]
+    peak = peak_so_far(runner)
+    held = 0 if target.on_cuda else sum(each.nbytes for each in outputs)
     found = {
         "load_ms": 1e3 * (loaded - began),
         "first_call_ms": 1e3 * (called - loaded),
-        "peak_memory_bytes": peak_so_far(runner),
+        "peak_memory_bytes": peak and max(peak - held, 0),
         **(_card_readings(target, runner) if target.on_cuda else {}),
     }
-    outputs = session.outputs()
     del session, runner
     supervision.step(0)
     yield Inspection.model_validate(found | parity.check(model, target, seed, outputs))
@@ -98,11 +102,13 @@ def watch_card(card: Any, call: Callable[[], object]) -> dict[str, Any]:
         return calls
 
     run_for(_SETTLING_S)  # the clocks and the power settle
-    before = card.energy_mj()
-    calls = run_for(_ENERGY_S)
+    before, calls, throttled = card.energy_mj(), 0, []
+    for _ in range(_STRETCHES):
+        calls += run_for(_ENERGY_S / _STRETCHES)
+        throttled.append(card.throttled())
     after = card.energy_mj()
     return {
-        "energy_mj": (after - before) / calls if before is not None and after > before else None,
-        "throttled": card.throttled(),
+        "energy_mj": (after - before) / calls if before and after and after > before else None,
+        "throttled": any(throttled) if None not in throttled else None,
         "shared_gpu": card.shared(),
     }

@@ -26,7 +26,8 @@ _OTHER_SEED = 2**32
 
 def check(model: Model, target: Target, seed: int, outputs: Outputs) -> dict[str, float | bool]:
     """The error, and for scale how far another input moves the original's outputs."""
-    finite = all(np.isfinite(each).all() for each in outputs if each.dtype.kind == "f")
+    # Masked scores are minus infinity on purpose.
+    finite = all((each < np.inf).all() for each in outputs if each.dtype.kind == "f")
     backend = "onnxruntime" if model.onnx_file else "torch"
     original = Target(backend=backend, batch=target.batch, threads=target.threads)
     if target == original:

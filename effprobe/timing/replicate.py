@@ -65,7 +65,7 @@ def _load_and_time(job: Assignment, supervision: Supervision) -> Iterator[TimedH
             baseline = times.get(heat.baseline)
             yield TimedHeat(
                 heat,
-                {number: _replicate(job.worker, own, baseline) for number, own in times.items()},
+                {number: replicate_of(job.worker, own, baseline) for number, own in times.items()},
                 {e.number: found for e in heat.entries if (found := sessions[e.load].rewrite)},
                 load_s,
                 perf_counter() - began,
@@ -118,7 +118,7 @@ def _start_side_by_side(sessions: Sequence[Session], step: Callable[[int], None]
             step(NO_STEP)
 
 
-def _replicate(worker: int, times: Times, baseline: Times | None) -> Replicate:
+def replicate_of(worker: int, times: Times, baseline: Times | None) -> Replicate:
     calls = sum(map(len, times.rounds_ms))
     return Replicate(
         worker=worker,

@@ -8,23 +8,24 @@ from os import PathLike
 from pathlib import Path
 from time import monotonic
 
-from effprobe.backends.targets import Request, contradiction
+from effprobe.backends.targets import Request
 from effprobe.comparison import entrants, layout
 from effprobe.comparison.accuracy import read_scores
 from effprobe.comparison.measuring import measure
 from effprobe.comparison.published import published_for
-from effprobe.errors import CannotRun, UsageError
-from effprobe.models.subject import Subject
+from effprobe.comparison.seating import prepared_seats, require_some
 from effprobe.options import command_line, whole_number
 from effprobe.report import folder
 from effprobe.report.comparison import FILE_NAMES, Comparison
 from effprobe.report.progress import progress_bar
+from effprobe.results.privacy import shareable_path
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
 from effprobe.verbs.keeping import keep
 
 AnyPath = str | PathLike[str]
 
+_MOST_ROWS = 5000
 _MOST_CALLS = 1_000_000
 _COMPILE_TIMEOUT_S = 900.0
 
@@ -90,7 +91,7 @@ def compare(
             models, name, weights, Path(scratch), classes=classes, trust=trust
         )
         subjects = field.subjects(inputs, Path(scratch))
-        targets = layout.targets_for(request, subjects)
+        targets = layout.targets_for(request, subjects, _MOST_ROWS)
         scores = None if accuracy is None else read_scores(Path(accuracy).expanduser(), field.names)
         if destination:
             folder.check(destination, FILE_NAMES, overwrite=overwrite)
@@ -99,27 +100,18 @@ def compare(
             Engine(settings, on_progress, *field.imports(targets)) as engine,
         ):
             engine.meanwhile(drawing=destination is not None)
-            refusals = engine.refusals([x for x in targets if not contradiction(x)])
-            reasons = [contradiction(each) or refusals.get(each) for each in targets]
-            if all(reasons):
-                raise CannotRun(str(reasons[0]))
+            seats = prepared_seats(engine, subjects, targets, request)
             machine = engine.machine()
-            staged = engine.stage(subjects, [*request.batch] or [None])
-            seats = layout.seats_for(
-                dict(zip(subjects, staged, strict=True)), targets, request, refusals
-            )
             groups = layout.grouped(seats)
             stopped_by = measure(engine, list(groups.values()))
 
-    failures = [seat.failure for seat in seats if seat.failure]
-    if len(failures) == len(seats):
-        raise (UsageError if failures[0].kind == "wrong input" else CannotRun)(failures[0].detail)
-    published_scores, speeds = published_for(x for x in staged if isinstance(x, Subject))
+    require_some(seats)
+    published_scores, speeds = published_for(seat.subject for seat in seats)
     options = {
         **field.as_options(inputs),
         "classes": classes,
         "trust": trust,
-        "accuracy": accuracy and Path(accuracy).name,
+        "accuracy": accuracy and shareable_path(accuracy),
         **request.as_options(),
         "calls": calls or None,
         **asked.as_options(),

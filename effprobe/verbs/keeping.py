@@ -6,12 +6,13 @@ from pathlib import Path
 from effprobe.backends.export import cache_folder
 from effprobe.errors import CannotRun, EffprobeError
 from effprobe.report.comparison import Comparison
+from effprobe.report.profile import Profile
 from effprobe.report.result import Interrupted, Result
 from effprobe.results.storage import RESULT_FILE
 
 
 def keep(
-    result: Result | Comparison,
+    result: Result | Comparison | Profile,
     destination: Path | None,
     *,
     overwrite: bool,

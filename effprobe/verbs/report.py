@@ -1,5 +1,6 @@
 """`effprobe.report`: draw saved results again, or set them side by side."""
 
+import shlex
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 from effprobe.comparison.accuracy import read_scores
 from effprobe.errors import UsageError
 from effprobe.report.comparison import Comparison
-from effprobe.report.count import Count
 from effprobe.report.loading import Saved, load
+from effprobe.report.result import Result
 from effprobe.report.side_by_side import SideBySide
+from effprobe.results.privacy import shareable_path
 
 Given = str | PathLike[str] | Saved
 
@@ -37,7 +39,9 @@ def report(
         if not isinstance(result, Comparison):
             raise UsageError("--accuracy goes with one result of effprobe compare.")
         scores = read_scores(Path(accuracy).expanduser(), result.names)
-        result = result.model_copy(update={"scores": scores})
+        # Of an option that is given twice, the last counts.
+        command = f"{result.command} --accuracy {shlex.quote(shareable_path(accuracy))}"
+        result = result.model_copy(update={"scores": scores, "command": command})
     if out is not None:
         result.save(out, overwrite=overwrite)
     return result
@@ -45,7 +49,7 @@ def report(
 
 def _side_by_side(results: list[Saved]) -> SideBySide:
     runs = [x for each in results for x in (each.runs if isinstance(each, SideBySide) else [each])]
-    if len(set(map(type, runs))) > 1 or isinstance(runs[0], Count):
+    if len(set(map(type, runs))) > 1 or not isinstance(runs[0], Comparison | Result):
         raise UsageError(
             "Results go side by side only if all are from compare, or all from guidelines."
         )

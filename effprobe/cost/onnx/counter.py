@@ -18,6 +18,7 @@ from effprobe.errors import UsageError
 from effprobe.models.inputs import Input, array, sequence_length
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.onnx_proto import messages
+from effprobe.results.counts import Operator
 
 Scope = ChainMap[str, Value]
 
@@ -27,6 +28,26 @@ MOST_NESTING = 64
 
 def count(file: OnnxFile, inputs: list[Input], seed: int) -> Tally:
     return _Walk(file, inputs, seed).tally()
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One node of the main graph, with all that it calls."""
+
+    step: Step
+    operators: list[Operator]
+    activation_bytes: dict[str, int]
+    """Of each output that is not static."""
+
+
+def count_by_node(file: OnnxFile, inputs: list[Input], seed: int) -> list[Visit]:
+    walk = _Walk(file, inputs, seed)
+    operators = walk.tally().operators()
+    starts = [0, *(end for _, end, _ in walk.finished)]
+    return [
+        Visit(step, operators[start:end], {name: x.nbytes for name, x in made if not x.static})
+        for start, (step, end, made) in zip(starts, walk.finished, strict=False)
+    ]
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,8 @@ class _Walk:
         self._functions = {(f.domain, f.name, f.overload): f for f in file.model.functions}
         self._bodies: dict[tuple[int, str], _Body] = {}
         self._visited = self._depth = 0
+        self.finished: list[tuple[Step, int, list[tuple[str, Value]]]] = []
+        """Each node of the main graph, the number of operators by then, and its outputs."""
         declared = {each.name: each.type.tensor_type.elem_type for each in file.model.graph.input}
         self._inputs = {
             str(each.name): self._input(
@@ -131,7 +154,10 @@ class _Walk:
             for step in body.steps:
                 inputs = [own[x] if x in own else _find(scope, x) for x in step.node.input]
                 names = [name for name in step.node.output if name]
-                own.update(zip(names, self._step(step, inputs, scope), strict=False))
+                made = list(zip(names, self._step(step, inputs, scope), strict=False))
+                own.update(made)
+                if self._depth == 1:
+                    self.finished.append((step, len(self._costing.tally.rows), made))
             return [_find(scope, name) for name in body.outputs]
         finally:
             self._depth -= 1

@@ -20,6 +20,8 @@ class Step:
     op: str
     """With its domain, unless that is the standard one."""
     module: str
+    folded: str | None
+    """The module of a BatchNorm that the exporter folded into it."""
     attributes: dict[str, Any]
     signature: tuple[object, ...]
     """Equal for nodes that do the same."""
@@ -56,7 +58,12 @@ def _step(node: "messages.NodeProto", outer_module: str) -> Step:
     attributes = {each.name: _value(each) for each in node.attribute}
     settings = () if op == "Constant" else [each.SerializeToString() for each in node.attribute]
     signature = (op, *settings, *map(bool, node.output))
-    return Step(node, op, _module(node) or outer_module, attributes, signature)
+    module, folded = _module(node), None
+    # A conv with a BatchNorm folded in has the BatchNorm's path, but its own weight.
+    if node.metadata_props and op.startswith("Conv") and node.input[1].endswith(".weight"):
+        module, scope = node.input[1].removesuffix(".weight"), module
+        folded = scope if any("BatchNorm" in each.value for each in node.metadata_props) else None
+    return Step(node, op, module or outer_module, folded, attributes, signature)
 
 
 def _value(attribute: "messages.AttributeProto") -> Any:
@@ -70,9 +77,6 @@ def _module(node: "messages.NodeProto") -> str:
     """The path of the module that the node was exported from, as far as the file tells."""
     for entry in node.metadata_props:
         if entry.key == _SCOPES:
-            # A conv with a BatchNorm folded in has the BatchNorm's path, but its own weight.
-            if node.op_type.startswith("Conv") and node.input[1].endswith(".weight"):
-                return str(node.input[1].removesuffix(".weight"))
             return str(["", "", *re.findall(r"'([^']*)'", entry.value)][-2])
     path: list[str] = []
     for part in filter(None, node.name.split("/")[:-1]):

@@ -1,0 +1,33 @@
+"""Checks the targets and builds the models, up to where each row is ready to be timed."""
+
+from collections.abc import Sequence
+
+from effprobe.backends.targets import Request, contradiction
+from effprobe.comparison.layout import Seat, seats_for
+from effprobe.errors import CannotRun, UsageError
+from effprobe.models.subject import Subject
+from effprobe.results.target import Target
+from effprobe.timing.engine import Engine
+
+
+def prepared_seats(
+    engine: Engine, subjects: Sequence[Subject], targets: Sequence[Target], request: Request
+) -> list[Seat]:
+    refusals = engine.refusals([each for each in targets if not contradiction(each)])
+    staged = engine.stage(subjects, [*request.batch] or [None])
+    seats = seats_for(dict(zip(subjects, staged, strict=True)), targets, request, refusals)
+    ready = standing(seats)
+    for seat, prepared in zip(ready, engine.prepare([x.case for x in ready]), strict=True):
+        seat.prepared, seat.failure = prepared, prepared.failure
+    return seats
+
+
+def standing(seats: Sequence[Seat]) -> list[Seat]:
+    return [seat for seat in seats if seat.failure is None]
+
+
+def require_some(seats: Sequence[Seat]) -> None:
+    """If no row is left, the first one's reason is the run's."""
+    failures = [seat.failure for seat in seats if seat.failure]
+    if len(failures) == len(seats):
+        raise (UsageError if failures[0].kind == "wrong input" else CannotRun)(failures[0].detail)

@@ -1,0 +1,1 @@
+"""Time for each layer, and the machine's limits."""

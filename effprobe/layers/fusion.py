@@ -1,0 +1,123 @@
+"""Finds which nodes of a graph each node of ONNX Runtime's optimized graph stands for.
+
+The optimizer renames nodes and drops their metadata, but it derives new names from old ones, and
+keeps the names of weights and of most tensors between its nodes.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+# What the runtime adds of its own accord, unless the graph had such a node there.
+_CONVERSIONS = {
+    "ReorderInput",
+    "ReorderOutput",
+    "Transpose",
+    "Cast",
+    "MemcpyFromHost",
+    "MemcpyToHost",
+}
+_RESHAPES = {"Reshape", "Squeeze", "Unsqueeze"}
+_SUFFIX = re.compile(r"(/[^/]*|_token_[0-9]+|_(bn_|mul_)?nchwc|_quant|_q_to_dq)$")
+
+
+class Node(NamedTuple):
+    name: str
+    op: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+
+
+def is_conversion(node: Node, members: Sequence[int]) -> bool:
+    return node.op in _CONVERSIONS and not members
+
+
+def members_of(original: Sequence[Node], optimized: Sequence[Node]) -> list[list[int]]:
+    """For each optimized node, the positions of its original ones. Both are in running order."""
+    return _Matching(original, optimized).members()
+
+
+class _Matching:
+    def __init__(self, original: Sequence[Node], optimized: Sequence[Node]) -> None:
+        self._original, self._optimized = original, optimized
+        self._named = {node.name: n for n, node in enumerate(original) if node.name}
+        self._producer = {
+            name: n for n, node in enumerate(original) for name in node.outputs if name
+        }
+        self._readers: dict[str, list[int]] = defaultdict(list)
+        for n, node in enumerate(original):
+            for name in filter(None, node.inputs):
+                self._readers[name].append(n)
+        self._computed = {name for node in optimized for name in node.outputs}
+        self._owner: dict[int, int] = {}
+
+    def members(self) -> list[list[int]]:
+        for clue in (self._same_node, self._same_output, self._derived_name, self._same_weight):
+            for place, node in enumerate(self._optimized):
+                for found in clue(node):
+                    if self._may_stand_for(node, self._original[found]):
+                        self._owner.setdefault(found, place)
+        for place, node in enumerate(self._optimized):
+            self._claim_backwards(place, node)
+        self._pass_on_the_rest()
+        members: list[list[int]] = [[] for _ in self._optimized]
+        for found in sorted(self._owner):
+            members[self._owner[found]].append(found)
+        return members
+
+    def _same_node(self, node: Node) -> Iterator[int]:
+        if node.name in self._named:
+            yield self._named[node.name]
+
+    def _same_output(self, node: Node) -> Iterator[int]:
+        return (self._producer[name] for name in node.outputs if name in self._producer)
+
+    def _derived_name(self, node: Node) -> Iterator[int]:
+        """Blocked-layout nodes are named after a tensor, and fused ones after a node."""
+        name = node.name.removeprefix("fused ")
+        while name not in self._named and name not in self._producer and _SUFFIX.search(name):
+            name = _SUFFIX.sub("", name)
+        found = (self._producer if "nchwc" in node.name else self._named).get(name)
+        if found is not None:
+            yield found
+
+    def _same_weight(self, node: Node) -> Iterator[int]:
+        for name in node.inputs[1:]:
+            if name not in self._computed and len(self._readers.get(name, ())) == 1:
+                yield self._readers[name][0]
+
+    @staticmethod
+    def _may_stand_for(node: Node, original: Node) -> bool:
+        return node.op == original.op or node.op not in _CONVERSIONS | _RESHAPES
+
+    def _claim_backwards(self, place: int, node: Node) -> None:
+        """All between its inputs and what it is known to stand for."""
+        if node.op in _CONVERSIONS | _RESHAPES:
+            return
+        renamed = any(x in self._computed and x not in self._readers for x in node.inputs)
+        pending = [n for name in node.outputs if (n := self._producer.get(name)) is not None]
+        pending = [n for n in (*pending, *self._derived_name(node)) if self._owner.get(n) == place]
+        while pending:
+            current = self._original[pending.pop()]
+            # With renamed inputs there is no telling where it starts, except at its main operator.
+            if renamed and (
+                node.op.endswith(current.op) or "Conv" in current.op or "MatMul" in current.op
+            ):
+                continue
+            for name in current.inputs:
+                earlier = self._producer.get(name)
+                if (
+                    earlier is not None
+                    and name not in self._computed
+                    and earlier not in self._owner
+                ):
+                    self._owner[earlier] = place
+                    pending.append(earlier)
+
+    def _pass_on_the_rest(self) -> None:
+        """What follows a node went into it. Of an addition's two, that is the later one."""
+        for n, node in enumerate(self._original):
+            before = [self._owner.get(self._producer.get(name, -1)) for name in node.inputs]
+            if n not in self._owner and (places := [x for x in before if x is not None]):
+                self._owner[n] = max(places)

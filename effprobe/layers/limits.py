@@ -1,0 +1,70 @@
+"""The machine's limits on a target: what the probes' layers reach under the same profiler."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from effprobe.backends.export import cache_folder
+from effprobe.models.probes import Probe
+from effprobe.results.profile import Layer, Limits
+from effprobe.results.records import Machine
+from effprobe.results.roofline import family
+from effprobe.results.storage import write_atomically
+from effprobe.results.target import Target
+from effprobe.timing.plan import Case
+
+# The time left once the fixed cost is taken off is too uncertain below this share.
+_LEAST_STREAMING_SHARE = 0.4
+
+
+def probes_for(target: Target) -> list[Case]:
+    """Batch and mode change no limit. Data moves at the same rate whatever it is quantized to."""
+    plain = target.model_copy(update={"batch": 1, "mode": "eager", "transfers": False})
+    floats = plain.model_copy(update={"precision": "fp32"}) if plain.precision == "int8" else plain
+    return [Case(Probe(False, target.on_cuda), plain), Case(Probe(True, target.on_cuda), floats)]
+
+
+def limits_from(products: Sequence[Layer], streams: Sequence[Layer]) -> Limits:
+    """Every figure is from a layer's quickest call, so that a busy moment lowers no roof."""
+    ran = [x for x in (*products, *streams) if x.time_ms and x.memory_bytes]
+    overhead_ms = {
+        name: min(x.time_ms for x in ran if family(x) == name)
+        for name in sorted(set(map(family, ran)))
+    }
+    by_size: dict[str, list[Layer]] = {}
+    for layer in streams:
+        if layer.name and layer.best_ms and layer.memory_bytes:
+            by_size.setdefault(layer.name, []).append(layer)
+
+    def rate(layer: Layer) -> float:
+        streaming_ms = max(
+            layer.best_ms - overhead_ms["other"], layer.best_ms * _LEAST_STREAMING_SHARE
+        )
+        return 1e3 * layer.memory_bytes / streaming_ms
+
+    rates = sorted(
+        (max(x.memory_bytes for x in each), max(map(rate, each))) for each in by_size.values()
+    )
+    return Limits(
+        madds_per_s=max(1e3 * x.madds / x.best_ms for x in products if x.best_ms),
+        # What a larger operand reaches, a smaller one could too.
+        bytes_per_s=[(size, max(x for _, x in rates[n:])) for n, (size, _) in enumerate(rates)],
+        overhead_ms=overhead_ms,
+    )
+
+
+def cached_limits(
+    target: Target, machine: Machine, measure: Callable[[], Limits], *, again: bool
+) -> Limits:
+    cases = [(case.model.fingerprint(), case.target) for case in probes_for(target)]
+    facts = repr((cases, machine, Path(__file__).read_text(encoding="utf-8")))
+    path = cache_folder() / "limits" / f"{hashlib.sha256(facts.encode()).hexdigest()[:32]}.json"
+    with contextlib.suppress(OSError, ValueError):  # missing or damaged
+        if not again:
+            return Limits.model_validate_json(path.read_bytes())
+    limits = measure()
+    with contextlib.suppress(OSError):  # then it is measured again next time
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, limits.model_dump_json().encode())
+    return limits

@@ -1,0 +1,169 @@
+"""Times each node that ONNX Runtime runs, under the names of the nodes that it was made from."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from effprobe.backends import export
+from effprobe.backends.base import inputs_for
+from effprobe.backends.onnx_runtime import OrtSession
+from effprobe.cost.onnx.counter import Visit, count_by_node
+from effprobe.layers import fusion
+from effprobe.layers.clock import GpuTrace, LayerClock, layer_of, timed
+from effprobe.layers.kernels import kernel_times_ms
+from effprobe.models.base import Model
+from effprobe.models.inputs import Input
+from effprobe.models.onnx_file import OnnxFile
+from effprobe.results.profile import Layer
+from effprobe.results.target import Target
+
+Event = dict[str, Any]
+
+_NODE_EVENT = "_kernel_time"
+
+
+class OrtClock(LayerClock):
+    def __init__(self, model: Model, target: Target, seed: int, scratch: Path) -> None:
+        self.plain = OrtSession(model, target, seed).runner(target.mode)
+        # Names change between sessions, so the graph and the profile come from the same one.
+        self._optimized = scratch / "optimized.onnx"
+        eager = target.model_copy(update={"mode": "eager"})
+        self._session = OrtSession(model, eager, seed, profile_as=self._optimized)
+        self.profiled = self._session.runner("eager")
+        self.profiled.call()
+        file = OnnxFile.read(export.graph_path(model, target, seed))
+        given = zip(file.inputs, inputs_for(model, target), strict=True)
+        inputs = [
+            Input(own.name, x.shape, own.dtype, x.values, vocabulary=x.vocabulary)
+            for own, x in given
+        ]
+        self._visits = count_by_node(file, inputs, seed)
+        self._exported = not model.onnx_file
+
+    def layers(self, trace: GpuTrace) -> list[Layer]:
+        path, began_ns = self._session.end_profile()
+        calls = calls_in(json.loads(path.read_bytes()))[1:]
+        stray = 0.0
+        if trace is not None:
+            calls, stray = in_kernel_time(calls, trace, began_ns)
+        nodes = [_node(each) for each in OnnxFile.read(self._optimized).model.graph.node]
+        layers = attributed(self._visits, nodes, calls, exported=self._exported)
+        if stray:
+            layers.append(Layer(name="", op="other kernels", kind="no layer", time_ms=stray))
+        return layers
+
+
+def calls_in(events: Sequence[Event]) -> list[list[Event]]:
+    """The node events of each call, less those inside an If or a Loop, which that one includes."""
+    calls: list[list[Event]] = []
+    nodes: list[Event] = []
+    for event in events:  # each is written when it ends
+        if event["cat"] == "Node" and event["name"].endswith(_NODE_EVENT):
+            inside = event["args"]["op_name"] in ("If", "Loop", "Scan")
+            while inside and nodes and nodes[-1]["ts"] + nodes[-1]["dur"] > event["ts"]:
+                nodes.pop()
+            nodes.append(event)
+        elif event["name"] == "model_run":
+            calls.append(nodes)
+            nodes = []
+    return calls
+
+
+def in_kernel_time(
+    calls: list[list[Event]], trace: dict[str, Any], began_ns: int
+) -> tuple[list[list[Event]], float]:
+    """On CUDA a node's own event times its launch. Also gives the stray kernels' time per call."""
+    shift_us = (began_ns - trace["baseTimeNanoseconds"]) / 1e3
+    starts = [(each["ts"] + shift_us, each["dur"]) for call in calls for each in call]
+    times_ms, stray = kernel_times_ms([(ts, ts + length + 1) for ts, length in starts], trace)
+    remaining = iter(times_ms)
+    timed_calls = [[each | {"dur": 1e3 * next(remaining)} for each in call] for call in calls]
+    return timed_calls, stray / len(calls)
+
+
+def attributed(
+    visits: Sequence[Visit],
+    nodes: Sequence[fusion.Node],
+    calls: list[list[Event]],
+    *,
+    exported: bool,
+) -> list[Layer]:
+    members = fusion.members_of([_node(each.step.node) for each in visits], nodes)
+    readers = Counter(name for each in visits for name in each.step.node.input)
+    events = _events_by_node(nodes, calls)
+    layers = []
+    for place, node in enumerate(nodes):
+        own = [visits[n] for n in members[place]]
+        if own:
+            layer = _fused(own, node.op, readers, exported=exported)
+        elif fusion.is_conversion(node, members[place]) and events[place]:
+            size = 2 * int(events[place][0]["args"]["output_size"])
+            layer = Layer(name="", op=node.op, kind="layout conversion", memory_bytes=size)
+        else:
+            layer = Layer(name="", op=node.op, kind="no layer")
+        layers.append(timed(layer, [each["dur"] / 1e3 for each in events[place]] or [0.0]))
+    claimed = {n for each in members for n in each}
+    gone = [x for n, x in enumerate(visits) if n not in claimed and x.operators]
+    return layers + [
+        _fused([each], "removed", readers, exported=exported).model_copy(update={"memory_bytes": 0})
+        for each in gone
+    ]
+
+
+def _events_by_node(nodes: Sequence[fusion.Node], calls: list[list[Event]]) -> list[list[Event]]:
+    """Nodes without a name are told apart by their order."""
+    named = {node.name: place for place, node in enumerate(nodes)}
+    unnamed = defaultdict(list)
+    for place, node in enumerate(nodes):
+        if not node.name:
+            unnamed[node.op].append(place)
+    events: list[list[Event]] = [[] for _ in nodes]
+    for call in calls:
+        waiting = {op: iter(places) for op, places in unnamed.items()}
+        for event in call:
+            name = event["name"].removesuffix(_NODE_EVENT)
+            events[
+                named[name] if name in named else next(waiting[event["args"]["op_name"]])
+            ].append(event)
+    return events
+
+
+def _fused(visits: Sequence[Visit], op: str, readers: Counter[str], *, exported: bool) -> Layer:
+    def shown(module: str) -> str:
+        """An export's paths start at the wrapper that flattens its inputs."""
+        return module.removeprefix("model").removeprefix(".") if exported else module
+
+    counted = [each for each in visits if each.operators]
+    if not counted:
+        first = visits[0].step
+        return Layer(
+            name=shown(first.module) if exported else first.node.name, op=op, kind="data movement"
+        )
+    members = []
+    for step in (each.step for each in counted):
+        name = shown(step.module) if exported else step.node.name
+        members.append(f"{name} ({step.node.op_type})".lstrip())
+        members += [f"{shown(step.folded)} (BatchNorm)"] if step.folded else []
+    layer = layer_of([x for each in counted for x in each.operators], op, members)
+    # A tensor that stays inside is neither written nor read.
+    inside = Counter(name for each in counted for name in each.step.node.input)
+    saved = sum(
+        size * (inside[name] + (inside[name] == readers[name]))
+        for each in counted
+        for name, size in each.activation_bytes.items()
+        if inside[name]
+    )
+    main = max(
+        counted,
+        key=lambda x: any(y.kind == layer.kind and y.module == layer.name for y in x.operators),
+    )
+    name = shown(layer.name) if exported else main.step.node.name or main.step.node.output[0]
+    return layer.model_copy(
+        update={"name": name, "memory_bytes": max(layer.memory_bytes - saved, 0)}
+    )
+
+
+def _node(node: Any) -> fusion.Node:
+    return fusion.Node(node.name, node.op_type, list(node.input), list(node.output))

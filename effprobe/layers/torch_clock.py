@@ -1,0 +1,134 @@
+"""Times each operator that a PyTorch model calls, under the names that the counter gives them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from effprobe.backends.pytorch import TorchSession
+from effprobe.cost.pytorch.inventory import Inventory, follow_exported_graphs
+from effprobe.cost.pytorch.operators import KNOWN, tensors_in
+from effprobe.cost.pytorch.runners import RealRunner
+from effprobe.cost.pytorch.tracer import Tracer
+from effprobe.errors import CannotRun
+from effprobe.layers.clock import GpuTrace, LayerClock, layer_of, timed
+from effprobe.layers.kernels import kernel_times_ms
+from effprobe.models.base import Model
+from effprobe.results.profile import Layer
+from effprobe.results.target import Target
+
+_MARK = "effprobe operator"
+# TorchScript changes its graph after the first two.
+_SETTLING_CALLS = 3
+
+
+class TorchClock(LayerClock):
+    def __init__(self, model: Model, target: Target, seed: int, scratch: Path) -> None:
+        session = TorchSession(model, target, seed)
+        self.plain, eager = session.runner(target.mode), session.runner("eager")
+        for _ in range(_SETTLING_CALLS):
+            eager.call()
+        self._functions, self._layers = _listed(session, eager.call)
+        self._calls_ns: list[list[int]] = []
+
+        def call() -> None:
+            with (_Marker if target.on_cuda else _Stopwatch)() as watch:
+                eager.call()
+            if watch.functions != self._functions:
+                raise CannotRun(
+                    "The model calls other operators each time, so it has no fixed layers."
+                )
+            self._calls_ns.append(watch.times_ns)
+
+        self.profiled = replace(eager, call=call, launch=None)
+
+    def layers(self, trace: GpuTrace) -> list[Layer]:
+        count, stray = len(self._layers), 0.0
+        if trace is None:
+            calls = [[ns / 1e6 for ns in call] for call in self._calls_ns]
+        else:
+            marks = (x for x in trace["traceEvents"] if x.get("cat") == "user_annotation")
+            spans = sorted((x["ts"], x["ts"] + x["dur"]) for x in marks if x["name"] == _MARK)
+            times, stray = kernel_times_ms(spans, trace)
+            calls = [times[first : first + count] for first in range(0, len(times), count)]
+        columns = list(zip(self._layers, zip(*calls, strict=True), strict=True))
+        views = [
+            sum(each) for each in zip(*(ms for layer, ms in columns if not layer), strict=True)
+        ]
+        rest = Layer(name="", op="views", kind="no layer")
+        return [
+            *(timed(layer, ms) for layer, ms in columns if layer),
+            timed(rest, [ms + stray / len(calls) for ms in views or [0.0]]),
+        ]
+
+
+def _listed(
+    session: TorchSession, call: Callable[[], object]
+) -> tuple[list[int], list[Layer | None]]:
+    """Each operator that the model itself calls, and its layer. A view has none."""
+    inventory = Inventory(session.module)
+    follow_exported_graphs(inventory)
+    inputs = tensors_in([*session.args, *session.kwargs.values()])
+    with _Lister(inventory, RealRunner(), inputs) as lister:
+        call()
+    if inventory.exported:  # back to the graph's own code, which is what gets deployed
+        vars(session.module).pop("forward", None)
+    operators = lister.tally.operators()
+    layers = [
+        layer_of(parts, KNOWN[function].name, [x.op for x in parts])
+        if (parts := operators[rows])
+        else None
+        for function, rows in lister.calls
+    ]
+    return [function for function, _ in lister.calls], layers
+
+
+class _Lister(Tracer):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.calls: list[tuple[int, slice]] = []
+        self._inside = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        outermost, self._inside = not self._inside, True
+        first = len(self.tally.rows)
+        result = super().__torch_dispatch__(func, types, args, kwargs)
+        if outermost:
+            self._inside = False
+            self.calls.append((id(func), slice(first, len(self.tally.rows))))
+        return result
+
+
+class _Stopwatch(TorchDispatchMode):
+    """Does as little as it can between operators, so as to leave the caches alone."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.functions: list[int] = []
+        self.times_ns: list[int] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return Tracer._should_skip_dynamo()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        run, kwargs = KNOWN[id(func)].func if id(func) in KNOWN else func, kwargs or {}
+        began = perf_counter_ns()
+        result = run(*args, **kwargs)
+        self.times_ns.append(perf_counter_ns() - began)
+        self.functions.append(id(func))
+        return result
+
+
+class _Marker(_Stopwatch):
+    """Shows torch's profiler when each operator launches its kernels."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with torch.profiler.record_function(_MARK):
+            return super().__torch_dispatch__(func, types, args, kwargs)

@@ -1,0 +1,172 @@
+"""`effprobe.profile`: where a model's time goes, and what holds each layer back."""
+
+import tempfile
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from time import monotonic
+
+from effprobe.backends.targets import Request
+from effprobe.comparison import entrants, layout
+from effprobe.comparison.layout import Seat
+from effprobe.comparison.published import published_shares
+from effprobe.comparison.seating import prepared_seats, require_some, standing
+from effprobe.errors import UsageError
+from effprobe.layers.clock import CLOCKS
+from effprobe.layers.limits import probes_for
+from effprobe.layers.measuring import limits_of, profiles
+from effprobe.layers.profiling import Profiled
+from effprobe.options import command_line
+from effprobe.report import folder
+from effprobe.report.profile import FILE_NAMES, Profile
+from effprobe.report.progress import progress_bar
+from effprobe.results import statistics
+from effprobe.results.profile import Limits, ProfileRow
+from effprobe.results.records import Failure
+from effprobe.timing.engine import Engine
+from effprobe.timing.plan import Settings
+from effprobe.verbs.keeping import keep
+
+AnyPath = str | PathLike[str]
+
+# All are loaded twice in one worker.
+_MOST_ROWS = 12
+
+
+def profile(
+    *models: object,
+    inputs: object = None,
+    name: str | Sequence[str] | None = None,
+    classes: int | None = None,
+    weights: AnyPath | Sequence[AnyPath] | None = None,
+    trust: bool = False,
+    device: str | Sequence[str] | None = None,
+    backend: str | Sequence[str] | None = None,
+    mode: str | Sequence[str] | None = None,
+    precision: str | Sequence[str] | None = None,
+    batch: int | Sequence[int] | None = None,
+    threads: int | Sequence[int] | None = None,
+    channels_last: bool = False,
+    tf32: bool = True,
+    cudnn_search: bool = True,
+    calibrate: bool = False,
+    seed: int = 0,
+    allocator: str = "pinned",
+    timeout: str | None = None,
+    out: AnyPath | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Profile:
+    """Time each layer of one model or a few. Models and keywords are as in `compare`."""
+    started, began = datetime.now(UTC), monotonic()
+    request = Request.parse(
+        backend=backend,
+        device=device,
+        mode=mode or "eager",
+        precision=precision,
+        batch=batch,
+        threads=threads,
+        channels_last=channels_last,
+        tf32=tf32,
+        cudnn_search=cudnn_search,
+        conversions=True,
+    )
+    if "compile" in request.mode:
+        raise UsageError(
+            "A compiled model has no layers left to time. Use effprobe compare for it."
+        )
+    settings = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=None)
+    destination = None if out is None else Path(out).expanduser()
+
+    with tempfile.TemporaryDirectory(prefix="effprobe-") as scratch:
+        field = entrants.Field.of(
+            models, name, weights, Path(scratch), classes=classes, trust=trust
+        )
+        subjects = field.subjects(inputs, Path(scratch))
+        targets = layout.targets_for(request, subjects, _MOST_ROWS)
+        if destination:
+            folder.check(destination, FILE_NAMES, overwrite=overwrite)
+        backends, libraries = field.imports(targets)
+        libraries |= {CLOCKS[target.backend].partition(":")[0] for target in targets}
+        with (
+            progress_bar(shown=progress) as on_progress,
+            Engine(settings, on_progress, backends, libraries) as engine,
+        ):
+            engine.meanwhile(drawing=destination is not None)
+            seats = prepared_seats(engine, subjects, targets, request)
+            require_some(seats)
+            machine, ready = engine.machine(), standing(seats)
+            limits: dict[object, Limits] = {}
+            for seat in ready:
+                on_progress("Calibrating", ready.index(seat) / len(ready))
+                if (key := tuple(probes_for(seat.asked))) not in limits:
+                    limits[key] = limits_of(engine, seat.asked, machine, again=calibrate)
+            on_progress("Profiling", 0.0)
+            outcomes = dict(
+                zip(map(id, ready), profiles(engine, [x.case for x in ready]), strict=True)
+            )
+
+    for seat in ready:
+        if isinstance(failure := outcomes[id(seat)], Failure):
+            seat.failure = failure
+    require_some(seats)
+    standing(seats)[0].baseline = True
+    options = {
+        **field.as_options(inputs),
+        "classes": classes,
+        "trust": trust,
+        **request.as_options(),
+        "mode": mode and request.mode,
+        **settings.as_options(),
+    }
+    result = Profile(
+        verb="profile",
+        command=command_line(["profile", *field.references], options),
+        started=started,
+        wall_s=monotonic() - began,
+        interrupted=False,
+        settings={"seed": settings.seed, "allocator": engine.settings.allocator},
+        machine=machine,
+        notices=[],
+        rows=[
+            _row(seat, seats, outcomes.get(id(seat)), limits.get(tuple(probes_for(seat.asked))))
+            for seat in sorted(seats, key=lambda seat: seat.failure is not None)
+        ],
+        published=published_shares(seat.subject for seat in seats),
+    )
+    keep(result, destination, overwrite=overwrite, stopped_by=None)
+    return result
+
+
+def _row(
+    seat: Seat, seats: Sequence[Seat], found: Profiled | Failure | None, limits: Limits | None
+) -> ProfileRow:
+    label = [seat.subject.name] * (len({x.subject.name for x in seats}) > 1)
+    label += [seat.asked.label([x.asked for x in seats])]
+    label += [seat.input] * (len({x.subject.size for x in seats}) > 1)
+    row = ProfileRow(
+        group="profile",
+        name=seat.subject.name,
+        label=", ".join(label),
+        target=seat.case.target,
+        baseline=seat.baseline,
+        input=seat.input,
+        cost=seat.prepared.cost,
+        failure=seat.failure,
+    )
+    if not isinstance(found, Profiled):
+        return row
+    replicates = [found.replicate]
+    measured = {
+        "latency_ms": statistics.latency_ms(replicates),
+        "ratio": None if seat.baseline else statistics.ratio(replicates),
+        "workers": 1,
+        "launch_share": found.replicate.launch_share,
+        "page_faults_per_call": found.replicate.page_faults_per_call,
+        "replicates": replicates,
+        "layers": found.layers,
+        "profiled_ms": found.profiled_ms,
+        "limits": limits,
+    }
+    return row.model_copy(update=measured)

@@ -1,0 +1,16 @@
+"""What the scripts that rebuild a report share."""
+
+import argparse
+from pathlib import Path
+
+
+def device_and_folder(report, description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("device", choices=["cpu", "cuda"])
+    device = parser.parse_args().device
+    return device, Path(__file__).parents[1] / "reports" / f"{report}-{device}"
+
+
+def batch_of_the_paper(device):
+    """Its whole networks take one image on ARM, and batches of 8 on the GPU."""
+    return 8 if device == "cuda" else None
