@@ -1,7 +1,6 @@
 """What is said, drawn and saved about a comparison."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import comparison, many_models
-from playwright.sync_api import sync_playwright
+from pages import opened
 from scipy.stats import spearmanr
 
 import effprobe
@@ -106,28 +105,6 @@ def test_what_makes_a_row_doubtful_is_noted_and_warned_of(found, note):
     noted = result.frame().note[1]
     assert noted.startswith(note) and bool(noted) == bool(note)
     assert note.partition(";")[0].lower() in str(result).lower()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-def opened(browser, result, folder):
-    """The page on its own, away from the plots. It must ask for nothing and complain of nothing."""
-    result.save(folder / "saved")
-    alone = Path(shutil.copy(folder / "saved" / "report.html", folder))
-    page, trouble = browser.new_page(), []
-    page.on("request", lambda x: x.url.startswith(("data:", alone.as_uri())) or trouble.append(x))
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda x: trouble.append(x))
-    page.goto(alone.as_uri())
-    assert all(page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)"))
-    return page, trouble
 
 
 @pytest.mark.parametrize("count", [2, 200])

@@ -131,3 +131,12 @@ def test_a_comparison_has_energy_memory_and_checked_outputs_in_every_mode():
 def test_transfers_leave_the_outputs_as_they_were():
     result = effprobe.compare("wrn_10_1", device="cuda", include_transfers=True, tf32=False)
     assert [row.inspection.output_error < 1e-3 for row in result.rows] == [True] * 4
+
+
+@pytest.mark.parametrize("backend", ["torch", "onnxruntime"])
+def test_a_profile_is_in_kernel_times_that_land_on_the_layers(backend):
+    result = effprobe.profile("wrn_16_2", device="cuda", backend=backend, mode="graph", batch=256)
+    (row,), layers = result.rows, result.layer_frame()
+    assert layers.madds.sum() == row.cost.madds
+    assert layers.time_ms[layers.kind == "no layer"].sum() < 0.05 * layers.time_ms.sum()
+    assert (layers.time_ms[layers.madds > 0] > 0).all()

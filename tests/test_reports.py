@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from pages import opened
 
 import effprobe
 from effprobe.results.records import Failure
@@ -32,23 +32,10 @@ def test_a_stored_result_opens_whole_and_fits_the_terminal(path):
     assert max(map(len, str(result).splitlines())) <= 100
 
 
-def test_the_html_is_offline_and_leads_with_the_findings(result, tmp_path):
-    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser_path:
-        pytest.skip("needs Chromium")
-    result.save(tmp_path / "saved")
-    alone = Path(shutil.copy(tmp_path / "saved" / "report.html", tmp_path))
-    requests, errors = [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path).new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto(alone.as_uri())
-        widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
-        findings = page.locator("table").first.locator(".finding").all_inner_texts()
-    assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
-    assert errors == []
-    assert len(widths) == 5 and all(widths)
+def test_the_html_is_offline_and_leads_with_the_findings(result, browser, tmp_path):
+    page, trouble = opened(browser, result, tmp_path)
+    findings = page.locator("table").first.locator(".finding").all_inner_texts()
+    assert (trouble, page.locator("img").count()) == ([], 5)
     assert findings == [answer.finding for each in result.experiments for answer in each.answers]
 
 

@@ -51,7 +51,10 @@ def timed(layer: Layer, calls_ms: Sequence[float]) -> Layer:
 
 def layer_of(operators: Sequence[Operator], op: str, members: Sequence[str] = ()) -> Layer:
     """Named after the operator that does most, and of its kind."""
-    main = max(operators, key=lambda x: (x.madds, x.kind != "data movement", x.weight_bytes))
+    main = max(
+        operators,
+        key=lambda x: (x.madds, "Quantize" not in x.op, x.kind != "data movement", x.weight_bytes),
+    )
     return Layer(
         name=main.module,
         op=op,

@@ -18,8 +18,10 @@ _CONVERSIONS = {
     "MemcpyFromHost",
     "MemcpyToHost",
 }
-_RESHAPES = {"Reshape", "Squeeze", "Unsqueeze"}
-_SUFFIX = re.compile(r"(/[^/]*|_token_[0-9]+|_(bn_|mul_)?nchwc|_quant|_q_to_dq)$")
+RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
+_PRODUCT = re.compile(r"Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN|^If$|^Loop$|^Scan$")
+# The shortest suffix comes off first: a tensor's own name may hold slashes.
+_SUFFIXED = re.compile(r"(.*)(_token_[0-9]+|_nchwc|_bn|_mul|_quant|_q_to_dq|/[^/]*)")
 
 
 class Node(NamedTuple):
@@ -29,13 +31,21 @@ class Node(NamedTuple):
     outputs: Sequence[str]
 
 
-def is_conversion(node: Node, members: Sequence[int]) -> bool:
-    return node.op in _CONVERSIONS and not members
+def is_conversion(node: Node) -> bool:
+    """For a node that stands for none of the original ones."""
+    return node.op in _CONVERSIONS
 
 
 def members_of(original: Sequence[Node], optimized: Sequence[Node]) -> list[list[int]]:
     """For each optimized node, the positions of its original ones. Both are in running order."""
     return _Matching(original, optimized).members()
+
+
+def _swallows(node: Node, current: Node, earlier: Node) -> bool:
+    if node.op == "FusedMatMul":
+        return earlier.op in ("Transpose", "Mul", "Div", "MatMul")
+    at_its_core = node.op.endswith(current.op) or _PRODUCT.search(current.op)
+    return not at_its_core and earlier.op != "Add"  # which would be in the conv before it
 
 
 class _Matching:
@@ -56,8 +66,7 @@ class _Matching:
         for clue in (self._same_node, self._same_output, self._derived_name, self._same_weight):
             for place, node in enumerate(self._optimized):
                 for found in clue(node):
-                    if self._may_stand_for(node, self._original[found]):
-                        self._owner.setdefault(found, place)
+                    self._claim(found, place)
         for place, node in enumerate(self._optimized):
             self._claim_backwards(place, node)
         self._pass_on_the_rest()
@@ -76,8 +85,10 @@ class _Matching:
     def _derived_name(self, node: Node) -> Iterator[int]:
         """Blocked-layout nodes are named after a tensor, and fused ones after a node."""
         name = node.name.removeprefix("fused ")
-        while name not in self._named and name not in self._producer and _SUFFIX.search(name):
-            name = _SUFFIX.sub("", name)
+        while name not in self._named and name not in self._producer:
+            if not (shorter := _SUFFIXED.fullmatch(name)):
+                return
+            name = shorter[1]
         found = (self._producer if "nchwc" in node.name else self._named).get(name)
         if found is not None:
             yield found
@@ -89,35 +100,44 @@ class _Matching:
 
     @staticmethod
     def _may_stand_for(node: Node, original: Node) -> bool:
-        return node.op == original.op or node.op not in _CONVERSIONS | _RESHAPES
+        if _PRODUCT.search(original.op):
+            return bool(_PRODUCT.search(node.op))
+        return node.op == original.op or node.op not in _CONVERSIONS | RESHAPES
 
     def _claim_backwards(self, place: int, node: Node) -> None:
         """All between its inputs and what it is known to stand for."""
-        if node.op in _CONVERSIONS | _RESHAPES:
-            return
         renamed = any(x in self._computed and x not in self._readers for x in node.inputs)
         pending = [n for name in node.outputs if (n := self._producer.get(name)) is not None]
         pending = [n for n in (*pending, *self._derived_name(node)) if self._owner.get(n) == place]
         while pending:
             current = self._original[pending.pop()]
-            # With renamed inputs there is no telling where it starts, except at its main operator.
-            if renamed and (
-                node.op.endswith(current.op) or "Conv" in current.op or "MatMul" in current.op
-            ):
-                continue
             for name in current.inputs:
-                earlier = self._producer.get(name)
-                if (
-                    earlier is not None
-                    and name not in self._computed
-                    and earlier not in self._owner
-                ):
-                    self._owner[earlier] = place
+                earlier = None if name in self._computed else self._producer.get(name)
+                if earlier is None:
+                    continue
+                # With renamed inputs there is no telling where it starts, except by what it is.
+                reaches = not renamed or _swallows(node, current, self._original[earlier])
+                if reaches and self._claim(earlier, place):
                     pending.append(earlier)
+
+    def _claim(self, found: int, place: int) -> bool:
+        free = found not in self._owner
+        if free and self._may_stand_for(self._optimized[place], self._original[found]):
+            self._owner[found] = place
+        return free and found in self._owner
 
     def _pass_on_the_rest(self) -> None:
         """What follows a node went into it. Of an addition's two, that is the later one."""
+        passed: dict[int, int] = {}
         for n, node in enumerate(self._original):
-            before = [self._owner.get(self._producer.get(name, -1)) for name in node.inputs]
-            if n not in self._owner and (places := [x for x in before if x is not None]):
-                self._owner[n] = max(places)
+            earlier = [self._producer.get(name, -1) for name in node.inputs]
+            places = [
+                x for each in earlier if (x := passed.get(each, self._owner.get(each))) is not None
+            ]
+            if places and n in self._owner and self._optimized[self._owner[n]].op in RESHAPES:
+                passed[n] = max(places)  # nothing is fused into a view
+            elif places and n not in self._owner:
+                passed[n] = max(places)
+                # A product that found no node is never hidden in another's row.
+                if not _PRODUCT.search(node.op):
+                    self._owner[n] = passed[n]

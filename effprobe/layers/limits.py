@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from effprobe.backends.export import cache_folder
+from effprobe.backends.targets import contradiction
 from effprobe.models.probes import Probe
 from effprobe.results.profile import Layer, Limits
 from effprobe.results.records import Machine
@@ -18,14 +19,19 @@ from effprobe.timing.plan import Case
 _LEAST_STREAMING_SHARE = 0.4
 
 
-def probes_for(target: Target) -> list[Case]:
-    """Batch and mode change no limit. Data moves at the same rate whatever it is quantized to."""
+def probes_for(target: Target, *, quantized: bool) -> tuple[Case, ...]:
+    """Products, streams and, if need be, integer products. Batch and mode change no limit."""
     plain = target.model_copy(update={"batch": 1, "mode": "eager", "transfers": False})
-    floats = plain.model_copy(update={"precision": "fp32"}) if plain.precision == "int8" else plain
-    return [Case(Probe(False, target.on_cuda), plain), Case(Probe(True, target.on_cuda), floats)]
+    floats, integers = (plain.model_copy(update={"precision": x}) for x in ("fp32", "int8"))
+    usual = floats if plain.precision == "int8" else plain
+    products, streams = Probe(False, target.on_cuda), Probe(True, target.on_cuda)
+    with_integers = (quantized or plain.precision == "int8") and not contradiction(integers)
+    return Case(products, usual), Case(streams, usual), *[Case(products, integers)] * with_integers
 
 
-def limits_from(products: Sequence[Layer], streams: Sequence[Layer]) -> Limits:
+def limits_from(
+    products: Sequence[Layer], streams: Sequence[Layer], integers: Sequence[Layer] = ()
+) -> Limits:
     """Every figure is from a layer's quickest call, so that a busy moment lowers no roof."""
     ran = [x for x in (*products, *streams) if x.time_ms and x.memory_bytes]
     overhead_ms = {
@@ -47,17 +53,22 @@ def limits_from(products: Sequence[Layer], streams: Sequence[Layer]) -> Limits:
         (max(x.memory_bytes for x in each), max(map(rate, each))) for each in by_size.values()
     )
     return Limits(
-        madds_per_s=max(1e3 * x.madds / x.best_ms for x in products if x.best_ms),
+        madds_per_s=_peak(products),
+        integer_madds_per_s=_peak(integers) if integers else None,
         # What a larger operand reaches, a smaller one could too.
         bytes_per_s=[(size, max(x for _, x in rates[n:])) for n, (size, _) in enumerate(rates)],
         overhead_ms=overhead_ms,
     )
 
 
+def _peak(layers: Sequence[Layer]) -> float:
+    return max(1e3 * layer.madds / layer.best_ms for layer in layers if layer.best_ms)
+
+
 def cached_limits(
-    target: Target, machine: Machine, measure: Callable[[], Limits], *, again: bool
+    probes: Sequence[Case], machine: Machine, measure: Callable[[], Limits], *, again: bool
 ) -> Limits:
-    cases = [(case.model.fingerprint(), case.target) for case in probes_for(target)]
+    cases = [(case.model.fingerprint(), case.target) for case in probes]
     facts = repr((cases, machine, Path(__file__).read_text(encoding="utf-8")))
     path = cache_folder() / "limits" / f"{hashlib.sha256(facts.encode()).hexdigest()[:32]}.json"
     with contextlib.suppress(OSError, ValueError):  # missing or damaged

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from effprobe.errors import CannotRun
 from effprobe.layers import profiling
-from effprobe.layers.limits import cached_limits, limits_from, probes_for
+from effprobe.layers.limits import cached_limits, limits_from
 from effprobe.layers.profiling import Profiled
 from effprobe.results.profile import Limits
 from effprobe.results.records import Failure, Machine
-from effprobe.results.target import Target
 from effprobe.timing.engine import Engine
 from effprobe.timing.messages import Lost
 from effprobe.timing.plan import Case
@@ -27,17 +26,16 @@ def profiles(engine: Engine, cases: Sequence[Case]) -> list[Profiled | Failure]:
     return [found[n] for n in range(len(cases))]
 
 
-def limits_of(engine: Engine, target: Target, machine: Machine, *, again: bool) -> Limits:
+def limits_of(engine: Engine, cases: Sequence[Case], machine: Machine, *, again: bool) -> Limits:
     def measure() -> Limits:
-        cases = probes_for(target)
         layers = []
         for case, prepared in zip(cases, engine.prepare(cases), strict=True):
             (found,) = [prepared.failure] if prepared.failure else profiles(engine, [case])
             if isinstance(found, Failure):
                 raise CannotRun(
-                    f"The limits of {target.backend} could not be measured: {found.detail}"
+                    f"The limits of {case.target.backend} could not be measured: {found.detail}"
                 )
             layers.append(found.layers)
         return limits_from(*layers)
 
-    return cached_limits(target, machine, measure, again=again)
+    return cached_limits(cases, machine, measure, again=again)

@@ -1,7 +1,7 @@
 """Times each node that ONNX Runtime runs, under the names of the nodes that it was made from."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -91,25 +91,27 @@ def attributed(
     exported: bool,
 ) -> list[Layer]:
     members = fusion.members_of([_node(each.step.node) for each in visits], nodes)
-    readers = Counter(name for each in visits for name in each.step.node.input)
-    events = _events_by_node(nodes, calls)
     layers = []
-    for place, node in enumerate(nodes):
-        own = [visits[n] for n in members[place]]
+    unplaced: dict[str, list[list[float]]] = defaultdict(list)
+    for node, own, events in zip(nodes, members, _events_by_node(nodes, calls), strict=True):
+        times_ms = [each["dur"] / 1e3 for each in events] or [0.0] * len(calls)
+        sizes = events[0]["args"] if events and node.op not in fusion.RESHAPES else {}
+        moved = sum(int(sizes.get(key, 0)) for key in ("activation_size", "output_size"))
         if own:
-            layer = _fused(own, node.op, readers, exported=exported)
-        elif fusion.is_conversion(node, members[place]) and events[place]:
-            size = 2 * int(events[place][0]["args"]["output_size"])
-            layer = Layer(name="", op=node.op, kind="layout conversion", memory_bytes=size)
+            layers.append(
+                timed(_fused([visits[n] for n in own], node.op, moved, exported), times_ms)
+            )
+        elif fusion.is_conversion(node):
+            layer = Layer(name="", op=node.op, kind="layout conversion", memory_bytes=moved)
+            layers.append(timed(layer, times_ms))
         else:
-            layer = Layer(name="", op=node.op, kind="no layer")
-        layers.append(timed(layer, [each["dur"] / 1e3 for each in events[place]] or [0.0]))
+            unplaced[node.op].append(times_ms)
+    for op, times in unplaced.items():
+        sums = [sum(each) for each in zip(*times, strict=False)]
+        layers.append(timed(Layer(name="", op=op, kind="no layer"), sums))
     claimed = {n for each in members for n in each}
-    gone = [x for n, x in enumerate(visits) if n not in claimed and x.operators]
-    return layers + [
-        _fused([each], "removed", readers, exported=exported).model_copy(update={"memory_bytes": 0})
-        for each in gone
-    ]
+    gone = (x for n, x in enumerate(visits) if n not in claimed and x.operators)
+    return layers + [_fused([each], "no node", 0, exported) for each in gone]
 
 
 def _events_by_node(nodes: Sequence[fusion.Node], calls: list[list[Event]]) -> list[list[Event]]:
@@ -130,7 +132,9 @@ def _events_by_node(nodes: Sequence[fusion.Node], calls: list[list[Event]]) -> l
     return events
 
 
-def _fused(visits: Sequence[Visit], op: str, readers: Counter[str], *, exported: bool) -> Layer:
+def _fused(visits: Sequence[Visit], op: str, moved_bytes: int, exported: bool) -> Layer:
+    """`moved_bytes` are those of the activations that the runtime's node takes and gives."""
+
     def shown(module: str) -> str:
         """An export's paths start at the wrapper that flattens its inputs."""
         return module.removeprefix("model").removeprefix(".") if exported else module
@@ -147,22 +151,16 @@ def _fused(visits: Sequence[Visit], op: str, readers: Counter[str], *, exported:
         members.append(f"{name} ({step.node.op_type})".lstrip())
         members += [f"{shown(step.folded)} (BatchNorm)"] if step.folded else []
     layer = layer_of([x for each in counted for x in each.operators], op, members)
-    # A tensor that stays inside is neither written nor read.
-    inside = Counter(name for each in counted for name in each.step.node.input)
-    saved = sum(
-        size * (inside[name] + (inside[name] == readers[name]))
-        for each in counted
-        for name, size in each.activation_bytes.items()
-        if inside[name]
-    )
+    # The runtime's figures omit packed weights, and have all of an input that is read in part.
+    if len(counted) > 1 or not moved_bytes:
+        weights = sum(x.weight_bytes for each in counted for x in each.operators)
+        layer = layer.model_copy(update={"memory_bytes": moved_bytes and moved_bytes + weights})
     main = max(
         counted,
         key=lambda x: any(y.kind == layer.kind and y.module == layer.name for y in x.operators),
     )
     name = shown(layer.name) if exported else main.step.node.name or main.step.node.output[0]
-    return layer.model_copy(
-        update={"name": name, "memory_bytes": max(layer.memory_bytes - saved, 0)}
-    )
+    return layer.model_copy(update={"name": name})
 
 
 def _node(node: Any) -> fusion.Node:

@@ -212,6 +212,7 @@ def limit_table(run: ProfileRun) -> TextTable:
             rows[label] = {
                 "Target": label,
                 "Peak mult-adds/s": figure(limits.madds_per_s, scaled),
+                "In int8": figure(limits.integer_madds_per_s, scaled),
                 "Cache": figure(rates[0], lambda x: f"{in_bytes(x)}/s"),
                 "Main memory": figure(rates[-1], lambda x: f"{in_bytes(x)}/s"),
                 **{

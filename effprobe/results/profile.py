@@ -36,6 +36,8 @@ class Limits(Record):
     """The most that this machine was seen to do on one target."""
 
     madds_per_s: PositiveFloat
+    integer_madds_per_s: PositiveFloat | None = None
+    """Measured only for a quantized model in ONNX Runtime."""
     bytes_per_s: list[tuple[int, PositiveFloat]] = Field(min_length=1)
     """By the bytes that an operator reads and writes, from few to many."""
     overhead_ms: dict[str, float]

@@ -1,5 +1,6 @@
 """What holds a layer back, and how near it comes to that limit."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from effprobe.results.profile import Bound, Layer, Limits
 # The limits are best cases, but the machine's speed still moves by about this much.
 _NOISE = 1.15
 
+_INTEGER = re.compile(r"Integer|^Q[A-Z]|^DynamicQuantize|NBits|quantized")
 _WHY_ABOVE = {
     ("compute", "dense conv"): "padding taps are skipped, or it uses Winograd's method",
     ("compute", "grouped conv"): "padding taps are skipped, or it uses Winograd's method",
@@ -41,14 +43,16 @@ def standing(layer: Layer, limits: Limits | None) -> Standing | None:
     """None for what took no time of its own, or belongs to no layer."""
     if limits is None or not layer.time_ms or layer.kind == "no layer":
         return None
+    peak = limits.integer_madds_per_s if _INTEGER.search(layer.op) else limits.madds_per_s
     floors: dict[Bound, float] = {
         "overhead": limits.overhead_ms.get(family(layer), 0.0),
         "memory": 1e3 * layer.memory_bytes / bandwidth(limits, layer.memory_bytes),
-        "compute": 1e3 * layer.madds / limits.madds_per_s,
+        "compute": 1e3 * layer.madds / (peak or limits.madds_per_s),
     }
     bound = max(floors, key=floors.__getitem__)
     # Some operators have a lower fixed cost than the ones that were measured.
     limit_ms = min(floors[bound], layer.time_ms) if bound == "overhead" else floors[bound]
     share = limit_ms / layer.time_ms
     why = _WHY_ABOVE.get((bound, layer.kind), "the cause is unknown; try --calibrate")
+    why = why if peak else "it works on integers, and the limit is that for floats"
     return Standing(bound, limit_ms, share, f"above the limit: {why}" if share > _NOISE else "")

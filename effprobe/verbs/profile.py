@@ -25,7 +25,7 @@ from effprobe.results import statistics
 from effprobe.results.profile import Limits, ProfileRow
 from effprobe.results.records import Failure
 from effprobe.timing.engine import Engine
-from effprobe.timing.plan import Settings
+from effprobe.timing.plan import Case, Settings
 from effprobe.verbs.keeping import keep
 
 AnyPath = str | PathLike[str]
@@ -100,8 +100,8 @@ def profile(
             limits: dict[object, Limits] = {}
             for seat in ready:
                 on_progress("Calibrating", ready.index(seat) / len(ready))
-                if (key := tuple(probes_for(seat.asked))) not in limits:
-                    limits[key] = limits_of(engine, seat.asked, machine, again=calibrate)
+                if (probes := _probes(seat)) not in limits:
+                    limits[probes] = limits_of(engine, probes, machine, again=calibrate)
             on_progress("Profiling", 0.0)
             outcomes = dict(
                 zip(map(id, ready), profiles(engine, [x.case for x in ready]), strict=True)
@@ -130,13 +130,17 @@ def profile(
         machine=machine,
         notices=[],
         rows=[
-            _row(seat, seats, outcomes.get(id(seat)), limits.get(tuple(probes_for(seat.asked))))
+            _row(seat, seats, outcomes.get(id(seat)), limits.get(_probes(seat)))
             for seat in sorted(seats, key=lambda seat: seat.failure is not None)
         ],
         published=published_shares(seat.subject for seat in seats),
     )
     keep(result, destination, overwrite=overwrite, stopped_by=None)
     return result
+
+
+def _probes(seat: Seat) -> tuple[Case, ...]:
+    return probes_for(seat.asked, quantized=seat.subject.stored_precision in ("int8", "int4"))
 
 
 def _row(

@@ -36,18 +36,14 @@ class Visit:
 
     step: Step
     operators: list[Operator]
-    activation_bytes: dict[str, int]
-    """Of each output that is not static."""
 
 
 def count_by_node(file: OnnxFile, inputs: list[Input], seed: int) -> list[Visit]:
     walk = _Walk(file, inputs, seed)
     operators = walk.tally().operators()
-    starts = [0, *(end for _, end, _ in walk.finished)]
-    return [
-        Visit(step, operators[start:end], {name: x.nbytes for name, x in made if not x.static})
-        for start, (step, end, made) in zip(starts, walk.finished, strict=False)
-    ]
+    starts = [0, *(end for _, end in walk.finished)]
+    pairs = zip(starts, walk.finished, strict=False)
+    return [Visit(step, operators[start:end]) for start, (step, end) in pairs]
 
 
 @dataclass(frozen=True)
@@ -68,8 +64,8 @@ class _Walk:
         self._functions = {(f.domain, f.name, f.overload): f for f in file.model.functions}
         self._bodies: dict[tuple[int, str], _Body] = {}
         self._visited = self._depth = 0
-        self.finished: list[tuple[Step, int, list[tuple[str, Value]]]] = []
-        """Each node of the main graph, the number of operators by then, and its outputs."""
+        self.finished: list[tuple[Step, int]] = []
+        """Each node of the main graph, and the number of operators by its end."""
         declared = {each.name: each.type.tensor_type.elem_type for each in file.model.graph.input}
         self._inputs = {
             str(each.name): self._input(
@@ -154,10 +150,9 @@ class _Walk:
             for step in body.steps:
                 inputs = [own[x] if x in own else _find(scope, x) for x in step.node.input]
                 names = [name for name in step.node.output if name]
-                made = list(zip(names, self._step(step, inputs, scope), strict=False))
-                own.update(made)
+                own.update(zip(names, self._step(step, inputs, scope), strict=False))
                 if self._depth == 1:
-                    self.finished.append((step, len(self._costing.tally.rows), made))
+                    self.finished.append((step, len(self._costing.tally.rows)))
             return [_find(scope, name) for name in body.outputs]
         finally:
             self._depth -= 1
