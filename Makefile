@@ -33,7 +33,7 @@ benchmarks: $(VENV)/$(EXTRA).installed
 	$(BIN)/python benchmarks/count_torch.py
 	$(BIN)/python benchmarks/count_onnx.py
 	$(BIN)/python benchmarks/count_scale.py
-	$(BIN)/python benchmarks/compare_time.py
+	$(BIN)/python benchmarks/phases.py
 	$(BIN)/python benchmarks/profile_accounts.py
 
 gpu: $(VENV)/gpu.installed

@@ -1,4 +1,4 @@
-"""Where the time of `effprobe compare` goes, from the start of the process to the saved report."""
+"""Where the time of `compare` and `profile` goes, from the start of the process to the saved report."""
 
 import contextlib
 import functools
@@ -17,41 +17,49 @@ from tabulate import tabulate
 sys.path.append(str(Path(__file__).parents[1] / "experiments"))
 from whole_networks import MODELS
 
+V1, V2 = "shufflenet_v1_g3_x1_0", "shufflenet_v2_x1_0"
 RUNS = {
-    "two ShuffleNets, torch": ["shufflenet_v2_x1_0", "shufflenet_v1_g3_x1_0", "--backend", "torch"],
-    "the paper's nine networks": MODELS,
-}
-PHASES = {
-    "build": "stage",
-    "count, export": "prepare",
-    "check": "inspect",
-    "time": "measure",
+    "compare two ShuffleNets, torch": ["compare", V2, V1, "--backend", "torch"],
+    "compare the paper's nine networks": ["compare", *MODELS],
+    "profile ShuffleNet v2, torch": ["profile", V2, "--backend", "torch"],
+    "profile ShuffleNet v2, onnxruntime": ["profile", V2, "--backend", "onnxruntime"],
 }
 
 
 def phases_of(words):
-    """Runs the command in this process, with a clock around each of the engine's phases."""
+    """Runs the command in this process, with a clock around each phase."""
     from effprobe.cli.app import app
+    from effprobe.layers import measuring
     from effprobe.report.folder import Savable
     from effprobe.timing.engine import Engine
 
-    spent = Counter()
+    phases = [
+        ("build", Engine, "stage"),
+        ("count, export", Engine, "prepare"),
+        ("check", Engine, "inspect"),
+        ("calibrate", measuring, "limits_of"),
+        ("time", Engine, "measure"),
+        ("time", measuring, "profiles"),
+        ("draw, save", Savable, "save"),
+    ]
+    spent = Counter({name: 0.0 for name, _, _ in phases})
+    running = []
 
     def clocked(name, method):
         @functools.wraps(method)
         def timed(*args, **kwargs):
-            began = time.perf_counter()
+            running.append(time.perf_counter())
             result = method(*args, **kwargs)
-            spent[name] += time.perf_counter() - began
+            began = running.pop()
+            spent[name] += 0 if running else time.perf_counter() - began
             return result
 
         return timed
 
-    for name, method in PHASES.items():
-        setattr(Engine, method, clocked(name, getattr(Engine, method)))
-    Savable.save = clocked("draw, save", Savable.save)
+    for name, owner, method in phases:
+        setattr(owner, method, clocked(name, getattr(owner, method)))
     with contextlib.redirect_stdout(io.StringIO()):
-        app(["compare", *words], standalone_mode=False)
+        app(words, standalone_mode=False)
     return spent
 
 
