@@ -1,4 +1,4 @@
-"""Where the time of `compare` and `profile` goes, from the start of the process to the saved report."""
+"""Where the time of `compare` and `profile` goes, from starting the process to the saved report."""
 
 import contextlib
 import functools

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 
@@ -25,7 +26,7 @@ def test_links_lead_somewhere(path):
 
 @pytest.mark.parametrize(
     ("verb", "manual"),
-    [("guidelines",) * 2, ("count",) * 2, ("compare",) * 2, ("report", "compare")],
+    [("guidelines",) * 2, ("count",) * 2, ("compare",) * 2, ("profile",) * 2, ("report", "compare")],
 )
 def test_every_option_is_in_the_manual(verb, manual):
     def flags(verb):
@@ -35,9 +36,11 @@ def test_every_option_is_in_the_manual(verb, manual):
     assert flags(verb) <= set(re.findall(r"`(--[a-z0-9-]+)", page(f"{manual}.md"))) == flags(manual)
 
 
-@pytest.mark.parametrize("report", ["guidelines-cpu", "networks-cpu"])
+@pytest.mark.parametrize("report", ["guidelines-cpu", "networks-cpu", "shares-cpu"])
 def test_every_column_is_in_the_manual(report):
-    columns = effprobe.load(ROOT / "reports" / report).frame().columns
+    tables = (ROOT / "reports" / report).glob("*.csv")
+    columns = [column for table in tables for column in pd.read_csv(table).columns]
+    assert "latency_ms" in columns
     assert [column for column in columns if f"`{column}`" not in page("results.md")] == []
 
 
