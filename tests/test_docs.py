@@ -26,7 +26,13 @@ def test_links_lead_somewhere(path):
 
 @pytest.mark.parametrize(
     ("verb", "manual"),
-    [("guidelines",) * 2, ("count",) * 2, ("compare",) * 2, ("profile",) * 2, ("report", "compare")],
+    [
+        ("guidelines",) * 2,
+        ("count",) * 2,
+        ("compare",) * 2,
+        ("profile",) * 2,
+        ("report", "compare"),
+    ],
 )
 def test_every_option_is_in_the_manual(verb, manual):
     def flags(verb):

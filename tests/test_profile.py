@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from counting import Applies, constant, export, graph, node, randn, saved, weight
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from pages import opened
 from torch import nn
 
@@ -123,9 +123,9 @@ def test_a_model_whose_operators_vary_is_refused():
 def onnx_layers(path, tmp_path):
     """In this process, over two calls."""
     (subject,) = Field.of([path], None, None, tmp_path).subjects(None, tmp_path)
-    clock = onnx_clock.OrtClock(
-        subject.staged([None], 0), Target(backend="onnxruntime"), 0, tmp_path
-    )
+    subject = subject.staged([None], 0)
+    target = Target(backend="onnxruntime", batch=subject.settled[None].batch)
+    clock = onnx_clock.OrtClock(subject, target, 0, tmp_path)
     clock.profiled.call()
     return clock.layers(None)
 
@@ -162,8 +162,36 @@ def test_each_product_lands_on_the_node_that_does_it(tmp_path, model, shape):
         "MatMul",
         "FusedMatMul",
     }
-    assert {x.op for x in layers if x.kind == "no layer"} <= {"Reshape", "Squeeze"}
+    assert [x.op for x in layers if x.kind == "no layer"] == []
     assert not any("Add" in x.members[0] for x in layers if x.members and x.op == "Conv")
+
+
+def test_convs_are_found_between_the_casts_around_half_precision(tmp_path):
+    model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 1)).half()
+    path = export(model, (torch.ones(1, 3, 8, 8).half(),), tmp_path / "model.onnx")
+    found = [(x.name, x.time_ms > 0) for x in onnx_layers(path, tmp_path) if x.madds]
+    assert found == [("/0/Conv", True), ("/2/Conv", True)]
+
+
+def test_a_function_is_one_layer_with_all_that_it_runs(tmp_path):
+    inside = [node("MatMul", "a b", "p"), node("Tanh", "p", "c")]
+    dense = helper.make_function("own", "Dense", "ab", "c", inside, [helper.make_opsetid("", 21)])
+    nodes = [node("own::Dense", "x w", "h"), node("own::Dense", "h v")]
+    made = graph(nodes, {"x": [2, 6]}, [weight("w", 6, 5), weight("v", 5, 3)])
+    layers = onnx_layers(saved(tmp_path / "model.onnx", made, functions=[dense]), tmp_path)
+    assert [(x.name, x.op, x.madds) for x in layers] == [("h", "Dense", 60), ("y", "Dense", 30)]
+
+
+def test_a_model_without_operators_is_a_row_and_a_caught_error_is_no_fault():
+    def careful(x):
+        try:
+            return x.view(7)
+        except RuntimeError:
+            return x.exp()
+
+    result = effprobe.profile(nn.Identity(), Applies(careful), inputs="1x4", backend="torch")
+    assert [layer.op for layer in result.rows[0].layers] == ["exp"]
+    assert "does no work" in result.rows[1].failure.detail
 
 
 def test_unnamed_nodes_and_loops(tmp_path):

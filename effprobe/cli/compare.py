@@ -64,32 +64,5 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Time whole models against the first, or one model on several targets."""
-    run = functools.partial(
-        effprobe.compare,
-        *models,
-        inputs=input or None,
-        name=name,
-        classes=classes,
-        weights=weights,
-        trust=trust,
-        accuracy=accuracy,
-        device=device,
-        backend=backend,
-        provider=provider,
-        mode=mode,
-        precision=precision,
-        batch=batch,
-        threads=threads,
-        channels_last=channels_last,
-        include_transfers=include_transfers,
-        tf32=not no_tf32,
-        cudnn_search=not no_cudnn_search,
-        calls=calls,
-        seed=seed,
-        allocator=allocator,
-        timeout=timeout,
-        max_time=max_time,
-        out=out,
-        overwrite=overwrite,
-    )
+    run = functools.partial(effprobe.compare, *models, **options.as_keywords(locals(), "models"))
     show_timing(run, out, as_json=json)

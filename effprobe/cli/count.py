@@ -2,14 +2,13 @@
 
 import contextlib
 import sys
-from json import dumps
 from typing import Annotated
 
 import typer
 
 import effprobe
 from effprobe.cli import options
-from effprobe.cli.console import say, summary_console
+from effprobe.cli.showing import show
 from effprobe.options import whole_number
 
 _COUNTING = "Counting"
@@ -61,27 +60,12 @@ def count(
     json: options.Json = False,
 ) -> None:
     """Count a model's parameters, FLOPs and memory access. Nothing is timed."""
+    keywords = options.as_keywords(locals(), "list_models", "depth", "formulas")
     whole_number("--depth", depth, 0, 1000)
     with contextlib.redirect_stdout(sys.stderr):  # models print
         if formulas:
             from effprobe.models.sources.factory import import_code
 
             import_code(formulas)
-        result = effprobe.count(
-            model,
-            input or None,
-            batch=batch,
-            classes=classes,
-            weights=weights,
-            trust=trust,
-            fvcore=fvcore,
-            seed=seed,
-            out=out,
-            overwrite=overwrite,
-        )
-    if json:
-        print(dumps(result.as_dict()))
-    else:
-        result.show(depth, summary_console())
-    if out:
-        say(f"Report: {out / 'report.html'}")
+        result = effprobe.count(**keywords)
+    show(result, out, as_json=json, depth=depth)

@@ -53,28 +53,6 @@ def guidelines(
     json: options.Json = False,
 ) -> None:
     """Test the ShuffleNet v2 design guidelines on this machine."""
-
-    run = functools.partial(
-        effprobe.guidelines,
-        *(names or []),
-        quick=quick,
-        width=width,
-        size=size,
-        depth=depth,
-        device=device,
-        backend=backend,
-        mode=mode,
-        precision=precision,
-        batch=batch,
-        threads=threads,
-        channels_last=channels_last,
-        tf32=not no_tf32,
-        cudnn_search=not no_cudnn_search,
-        seed=seed,
-        allocator=allocator,
-        timeout=timeout,
-        max_time=max_time,
-        out=out,
-        overwrite=overwrite,
-    )
+    keywords = options.as_keywords(locals(), "names")
+    run = functools.partial(effprobe.guidelines, *(names or []), **keywords)
     show_timing(run, out, as_json=json)

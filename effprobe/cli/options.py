@@ -101,3 +101,13 @@ Overwrite = Annotated[
     bool, option("--overwrite", help="Replace an earlier result in DIR.", panel=_OUTPUT)
 ]
 Json = Annotated[bool, option("--json", help="Print JSON and nothing else.", panel=_OUTPUT)]
+
+
+def as_keywords(parameters: dict[str, Any], *without: str) -> dict[str, Any]:
+    """A command's parameters under the names that its Python function has for them."""
+    keywords = {name: x for name, x in parameters.items() if name not in ("json", *without)}
+    if "input" in keywords:
+        keywords["inputs"] = keywords.pop("input") or None
+    for name in [name for name in keywords if name.startswith("no_")]:
+        keywords[name.removeprefix("no_")] = not keywords.pop(name)
+    return keywords

@@ -56,27 +56,5 @@ def profile(
     whole_number("--top", top, 1, 1_000_000)
     if depth is not None:
         whole_number("--depth", depth, 1, 1000)
-    result = effprobe.profile(
-        *models,
-        inputs=input or None,
-        name=name,
-        classes=classes,
-        weights=weights,
-        trust=trust,
-        calibrate=calibrate,
-        device=device,
-        backend=backend,
-        mode=mode,
-        precision=precision,
-        batch=batch,
-        threads=threads,
-        channels_last=channels_last,
-        tf32=not no_tf32,
-        cudnn_search=not no_cudnn_search,
-        seed=seed,
-        allocator=allocator,
-        timeout=timeout,
-        out=out,
-        overwrite=overwrite,
-    )
+    result = effprobe.profile(*models, **options.as_keywords(locals(), "models", "top", "depth"))
     show(result, out, as_json=json, top=top, depth=depth)

@@ -22,15 +22,14 @@ def show_timing(run: Callable[[], Any], out: Path | None, *, as_json: bool) -> N
 
 
 def show(result: Any, folder: Path | None, *, as_json: bool, **view: object) -> None:
+    is_count = hasattr(result, "as_dict")
     if as_json:
-        print(
-            json.dumps(result.as_dict()) if hasattr(result, "as_dict") else result.model_dump_json()
-        )
+        print(json.dumps(result.as_dict()) if is_count else result.model_dump_json())
         for notice in getattr(result, "notices", []):
             say(notice)
     else:
         result.show(console=summary_console(), **view)
     if folder:
         say(f"Report: {folder / 'report.html'}")
-    elif not as_json:
+    elif not (as_json or is_count):
         say("Add --out DIR for the plots, every row and the reasons.")

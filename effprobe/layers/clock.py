@@ -18,6 +18,8 @@ CLOCKS = {
     "onnxruntime": "effprobe.layers.onnx_clock:OrtClock",
 }
 
+NO_OPERATORS = "The model does no work that could be timed."
+
 GpuTrace = dict[str, Any] | None
 """What torch's profiler saw of the calls, in Chrome's format. None on the CPU."""
 
@@ -47,6 +49,11 @@ def timed(layer: Layer, calls_ms: Sequence[float]) -> Layer:
     quarter = len(ordered) // 4
     middle = fmean(ordered[quarter : len(ordered) - quarter])
     return layer.model_copy(update={"time_ms": middle, "best_ms": ordered[0]})
+
+
+def summed(parts: Sequence[Sequence[float]]) -> list[float]:
+    """For each call, the time of several operators together."""
+    return [sum(each) for each in zip(*parts, strict=False)] or [0.0]
 
 
 def layer_of(operators: Sequence[Operator], op: str, members: Sequence[str] = ()) -> Layer:

@@ -18,6 +18,8 @@ _CONVERSIONS = {
     "MemcpyFromHost",
     "MemcpyToHost",
 }
+FUNCTION = "function"
+"""Stands for the operator of a node that calls one of the file's own functions."""
 RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 _PRODUCT = re.compile(r"Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN|^If$|^Loop$|^Scan$")
 # The shortest suffix comes off first: a tensor's own name may hold slashes.
@@ -31,14 +33,37 @@ class Node(NamedTuple):
     outputs: Sequence[str]
 
 
+class Group(NamedTuple):
+    nodes: list[int]
+    """Positions in the optimized graph. After the first come those that only serve it."""
+    members: list[int]
+    """Positions in the original graph. Empty for a node that stands for nothing there."""
+
+
 def is_conversion(node: Node) -> bool:
     """For a node that stands for none of the original ones."""
     return node.op in _CONVERSIONS
 
 
-def members_of(original: Sequence[Node], optimized: Sequence[Node]) -> list[list[int]]:
-    """For each optimized node, the positions of its original ones. Both are in running order."""
-    return _Matching(original, optimized).members()
+def groups_of(original: Sequence[Node], optimized: Sequence[Node]) -> list[Group]:
+    """Every optimized node is in one. Both graphs are in running order."""
+    members = _Matching(original, optimized).members()
+    by_output = {
+        x: place for place, own in enumerate(members) for n in own for x in original[n].outputs
+    }
+    by_input: dict[str, int] = {}
+    groups = [Group([place], own) for place, own in enumerate(members)]
+    # What the runtime adds, such as the inside of a function, serves whoever takes its result.
+    for place, node in reversed(list(enumerate(optimized))):
+        hosts = [found[x] for found in (by_output, by_input) for x in node.outputs if x in found]
+        host = hosts[0] if hosts and not members[place] else place
+        in_a_function = any(original[n].op == FUNCTION for n in members[host])
+        if _PRODUCT.search(node.op) and not in_a_function:
+            host = place
+        by_input |= dict.fromkeys(node.inputs, host)
+        if host != place and members[host] and not is_conversion(node):
+            groups[host].nodes.append(groups[place].nodes.pop())
+    return [group for group in groups if group.nodes]
 
 
 def _swallows(node: Node, current: Node, earlier: Node) -> bool:
@@ -84,7 +109,7 @@ class _Matching:
 
     def _derived_name(self, node: Node) -> Iterator[int]:
         """Blocked-layout nodes are named after a tensor, and fused ones after a node."""
-        name = node.name.removeprefix("fused ")
+        name = node.name.removeprefix("fused ").removeprefix("InsertedPrecisionFreeCast_")
         while name not in self._named and name not in self._producer:
             if not (shorter := _SUFFIXED.fullmatch(name)):
                 return

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from effprobe.results.profile import Layer
+
 Span = tuple[float, float]
 """When an operator began and ended on the CPU, in the trace's microseconds."""
 
@@ -43,3 +45,7 @@ def kernel_times_ms(spans: Sequence[Span], trace: dict[str, Any]) -> tuple[list[
         else:
             stray += kernel["dur"] / 1e3
     return times, stray
+
+
+def stray_kernels(time_ms: float) -> Layer:
+    return Layer(name="", op="other kernels", kind="no layer", time_ms=time_ms)

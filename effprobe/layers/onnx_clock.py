@@ -11,8 +11,8 @@ from effprobe.backends.base import inputs_for
 from effprobe.backends.onnx_runtime import OrtSession
 from effprobe.cost.onnx.counter import Visit, count_by_node
 from effprobe.layers import fusion
-from effprobe.layers.clock import GpuTrace, LayerClock, layer_of, timed
-from effprobe.layers.kernels import kernel_times_ms
+from effprobe.layers.clock import GpuTrace, LayerClock, layer_of, summed, timed
+from effprobe.layers.kernels import kernel_times_ms, stray_kernels
 from effprobe.models.base import Model
 from effprobe.models.inputs import Input
 from effprobe.models.onnx_file import OnnxFile
@@ -51,7 +51,7 @@ class OrtClock(LayerClock):
         nodes = [_node(each) for each in OnnxFile.read(self._optimized).model.graph.node]
         layers = attributed(self._visits, nodes, calls, exported=self._exported)
         if stray:
-            layers.append(Layer(name="", op="other kernels", kind="no layer", time_ms=stray))
+            layers.append(stray_kernels(stray))
         return layers
 
 
@@ -90,26 +90,24 @@ def attributed(
     *,
     exported: bool,
 ) -> list[Layer]:
-    members = fusion.members_of([_node(each.step.node) for each in visits], nodes)
+    original = [_node(each.step.node, calls_function=each.calls_function) for each in visits]
+    groups, events = fusion.groups_of(original, nodes), _events_by_node(nodes, calls)
     layers = []
-    unplaced: dict[str, list[list[float]]] = defaultdict(list)
-    for node, own, events in zip(nodes, members, _events_by_node(nodes, calls), strict=True):
-        times_ms = [each["dur"] / 1e3 for each in events] or [0.0] * len(calls)
-        sizes = events[0]["args"] if events and node.op not in fusion.RESHAPES else {}
+    for group in groups:
+        node, own = nodes[group.nodes[0]], [visits[n] for n in group.members]
+        sizes = next(iter(events[group.nodes[0]]), {}).get("args", {})
         moved = sum(int(sizes.get(key, 0)) for key in ("activation_size", "output_size"))
         if own:
-            layers.append(
-                timed(_fused([visits[n] for n in own], node.op, moved, exported), times_ms)
-            )
+            ops = [nodes[n].op for n in group.nodes if nodes[n].op not in fusion.RESHAPES]
+            op = own[0].step.node.op_type if len(ops) > 1 else next(iter(ops), node.op)
+            layer = _fused(own, op, moved if ops else 0, exported)
         elif fusion.is_conversion(node):
             layer = Layer(name="", op=node.op, kind="layout conversion", memory_bytes=moved)
-            layers.append(timed(layer, times_ms))
         else:
-            unplaced[node.op].append(times_ms)
-    for op, times in unplaced.items():
-        sums = [sum(each) for each in zip(*times, strict=False)]
-        layers.append(timed(Layer(name="", op=op, kind="no layer"), sums))
-    claimed = {n for each in members for n in each}
+            layer = Layer(name="", op=node.op, kind="no layer")
+        parts = [[event["dur"] / 1e3 for event in events[n]] for n in group.nodes]
+        layers.append(timed(layer, summed([each for each in parts if each])))
+    claimed = {n for group in groups for n in group.members}
     gone = (x for n, x in enumerate(visits) if n not in claimed and x.operators)
     return layers + [_fused([each], "no node", 0, exported) for each in gone]
 
@@ -160,8 +158,12 @@ def _fused(visits: Sequence[Visit], op: str, moved_bytes: int, exported: bool) -
         key=lambda x: any(y.kind == layer.kind and y.module == layer.name for y in x.operators),
     )
     name = shown(layer.name) if exported else main.step.node.name or main.step.node.output[0]
+    if "Normalization" in op and len(counted) > 1:  # spelt out in the file, as a run of arithmetic
+        name = name if exported else name.rpartition("/")[0] or name
+        return layer.model_copy(update={"name": name, "kind": "normalisation"})
     return layer.model_copy(update={"name": name})
 
 
-def _node(node: Any) -> fusion.Node:
-    return fusion.Node(node.name, node.op_type, list(node.input), list(node.output))
+def _node(node: Any, *, calls_function: bool = False) -> fusion.Node:
+    op = fusion.FUNCTION if calls_function else node.op_type
+    return fusion.Node(node.name, op, list(node.input), list(node.output))

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from effprobe.errors import CannotRun
 from effprobe.layers import kernels
-from effprobe.layers.clock import clock_type
+from effprobe.layers.clock import NO_OPERATORS, clock_type
 from effprobe.results.profile import Layer
 from effprobe.results.records import Replicate
 from effprobe.timing.plan import Case
@@ -66,9 +67,10 @@ def profile(job: tuple[list[Case], int], supervision: Supervision) -> Iterator[P
                 else None
             )
             replicate = replicate_of(0, times[position], times[0])
-            yield Profiled(
-                position, replicate, _median_ms(times[count + position]), clock.layers(trace)
-            )
+            layers = clock.layers(trace)
+            if not any(layer.time_ms for layer in layers):
+                raise CannotRun(NO_OPERATORS)
+            yield Profiled(position, replicate, _median_ms(times[count + position]), layers)
 
 
 def _median_ms(times: Times) -> float:

@@ -1,6 +1,6 @@
 """Times each operator that a PyTorch model calls, under the names that the counter gives them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter_ns
@@ -15,12 +15,13 @@ from effprobe.cost.pytorch.operators import KNOWN, tensors_in
 from effprobe.cost.pytorch.runners import RealRunner
 from effprobe.cost.pytorch.tracer import Tracer
 from effprobe.errors import CannotRun
-from effprobe.layers.clock import GpuTrace, LayerClock, layer_of, timed
-from effprobe.layers.kernels import kernel_times_ms
+from effprobe.layers.clock import NO_OPERATORS, GpuTrace, LayerClock, layer_of, summed, timed
+from effprobe.layers.kernels import kernel_times_ms, stray_kernels
 from effprobe.models.base import Model
 from effprobe.results.profile import Layer
 from effprobe.results.target import Target
 
+_VIEWS = "views"
 _MARK = "effprobe operator"
 # TorchScript changes its graph after the first two.
 _SETTLING_CALLS = 3
@@ -55,21 +56,18 @@ class TorchClock(LayerClock):
             spans = sorted((x["ts"], x["ts"] + x["dur"]) for x in marks if x["name"] == _MARK)
             times, stray = kernel_times_ms(spans, trace)
             calls = [times[first : first + count] for first in range(0, len(times), count)]
-        columns = list(zip(self._layers, zip(*calls, strict=True), strict=True))
-        views = [
-            sum(each) for each in zip(*(ms for layer, ms in columns if not layer), strict=True)
-        ]
-        rest = Layer(name="", op="views", kind="no layer")
-        return [
-            *(timed(layer, ms) for layer, ms in columns if layer),
-            timed(rest, [ms + stray / len(calls) for ms in views or [0.0]]),
-        ]
+        # A module's views are too small to be worth a row each.
+        parts: dict[object, tuple[Layer, list[Sequence[float]]]] = {}
+        for place, (layer, ms) in enumerate(
+            zip(self._layers, zip(*calls, strict=True), strict=True)
+        ):
+            parts.setdefault(layer.name if layer.op == _VIEWS else place, (layer, []))[1].append(ms)
+        layers = [timed(layer, summed(times)) for layer, times in parts.values()]
+        return [*layers, stray_kernels(stray / len(calls))] if stray else layers
 
 
-def _listed(
-    session: TorchSession, call: Callable[[], object]
-) -> tuple[list[int], list[Layer | None]]:
-    """Each operator that the model itself calls, and its layer. A view has none."""
+def _listed(session: TorchSession, call: Callable[[], object]) -> tuple[list[int], list[Layer]]:
+    """Each operator that the model itself calls, and its layer."""
     inventory = Inventory(session.module)
     follow_exported_graphs(inventory)
     inputs = tensors_in([*session.args, *session.kwargs.values()])
@@ -81,25 +79,31 @@ def _listed(
     layers = [
         layer_of(parts, KNOWN[function].name, [x.op for x in parts])
         if (parts := operators[rows])
-        else None
-        for function, rows in lister.calls
+        else Layer(name=module, op=_VIEWS, kind="data movement")
+        for function, module, rows in lister.calls
     ]
-    return [function for function, _ in lister.calls], layers
+    if not layers:
+        raise CannotRun(NO_OPERATORS)
+    return [function for function, _, _ in lister.calls], layers
 
 
 class _Lister(Tracer):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.calls: list[tuple[int, slice]] = []
+        self.calls: list[tuple[int, str, slice]] = []
         self._inside = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         outermost, self._inside = not self._inside, True
         first = len(self.tally.rows)
-        result = super().__torch_dispatch__(func, types, args, kwargs)
+        try:
+            result = super().__torch_dispatch__(func, types, args, kwargs)
+        finally:  # the model may catch it and go on
+            self._inside = not outermost
         if outermost:
-            self._inside = False
-            self.calls.append((id(func), slice(first, len(self.tally.rows))))
+            self.calls.append(
+                (id(func), self._inventory.running(), slice(first, len(self.tally.rows)))
+            )
         return result
 
 

@@ -85,6 +85,8 @@ def _against_counts(run: ComparisonRun) -> Figure:
 
         for number, rows in enumerate(groups.values()):
             _scatter(axes, rows, place, number)
+        if len(run.names) <= _MOST_LABELS:
+            _join_targets(axes, [row for rows in groups.values() for row in rows], place)
         axes.set_xlabel(title)
         axes.margins(x=0.15)
         drawing.log_scale(axes, "x", partial(_round_figure, unit=unit))
@@ -108,6 +110,17 @@ def _scatter(
     size = 5.5 if len(rows) <= _MOST_NAMED_ROWS else 3
     xs, ys = zip(*map(place, rows), strict=True)
     axes.plot(xs, ys, linestyle="", markersize=size, **drawing.series_style(number))
+
+
+def _join_targets(
+    axes: Axes, rows: Sequence[ModelRow], place: Callable[[ModelRow], tuple[float, float]]
+) -> None:
+    """So that one label serves a model on all its targets."""
+    latencies: dict[tuple[str, float], list[float]] = {}
+    for row in rows:
+        latencies.setdefault((row.name, place(row)[0]), []).append(place(row)[1])
+    for (_, x), ys in latencies.items():
+        axes.vlines(x, min(ys), max(ys), color="#cccccc", linewidth=0.8, zorder=1)
 
 
 def _worth_naming(order: Sequence[ModelRow]) -> list[ModelRow]:
@@ -174,5 +187,5 @@ def _pareto(run: ComparisonRun) -> Figure:
         labels.append([(*place(row), row.label) for row in (*front, *behind)])
     drawing.settle_layout(figure)
     for axes, points in zip(figure.axes, labels, strict=True):
-        drawing.label_points(axes, points)
+        drawing.label_points(axes, points, above=True)  # the front runs right and down from each
     return figure

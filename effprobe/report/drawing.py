@@ -90,19 +90,22 @@ def add_legend(figure: Figure, handles: list[Any], labels: list[str]) -> None:
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
 
 
-def label_points(axes: Axes, points: Iterable[tuple[float, float, str]]) -> None:
+def label_points(
+    axes: Axes, points: Iterable[tuple[float, float, str]], *, above: bool = False
+) -> None:
     """Earlier points choose first, and a label with no free place is left out. Call it last."""
     per_point = axes.figure.dpi / 72
-    marks = axes.transData.transform(np.concatenate([line.get_xydata() for line in axes.lines]))
-    reach, height = 3 * per_point, 1.15 * _LABEL_POINTS * per_point
+    drawn_at = [*(x.get_xydata() for x in axes.lines), *(x.get_offsets() for x in axes.collections)]
+    marks = axes.transData.transform(np.concatenate(drawn_at))
+    reach, height, gap = 3 * per_point, 1.15 * _LABEL_POINTS * per_point, 5 * per_point
     taken = [Bbox.from_bounds(x - reach, y - reach, 2 * reach, 2 * reach) for x, y in marks]
+    beside, over, under = -height / 2, gap * 0.7, -height - gap * 0.7
+    heights = (over, beside, under) if above else (beside, over, under)
     for x, y, name in points:
         text, (left, bottom) = shortened(name), axes.transData.transform((x, y))
         width = 0.56 * _LABEL_POINTS * per_point * len(text)
-        gap = 5 * per_point
-        for dy, dx in itertools.product(
-            (-height / 2, gap * 0.7, -height - gap * 0.7), (gap, -width - gap)
-        ):
+        sides = (-width - gap, gap) if above else (gap, -width - gap)
+        for dy, dx in itertools.product(heights, sides):
             box = Bbox.from_bounds(left + dx, bottom + dy, width, height)
             inside = axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 + 2 * gap
             if inside and not box.count_overlaps(taken):

@@ -51,10 +51,10 @@ class Profile(Presentable, ProfileRun):
             if "Note" in layers.columns:
                 for name, note in layers.only("Layer", "Note", rows=top).rows:
                     if note:
-                        console.print(Text(f"{name} is {note}.", "yellow"))
-        for other in rows[1:]:
-            console.print(Text(f"\n{profile_tables.difference_title(rows[0], other)}", "bold cyan"))
-            for table in profile_tables.difference_tables(rows[0], other, depth):
+                        console.print(Text(f"Layer {name} is {note}.", "yellow"))
+        for first, other in profile_tables.pairs(self):
+            console.print(Text(f"\n{profile_tables.difference_title(first, other)}", "bold cyan"))
+            for table in profile_tables.difference_tables(first, other, depth):
                 show_table(table.only(rows=_TERMINAL_DIFFERENCES), console)
         for warning in tables.warnings(self):
             console.print(Text(f"\n{warning}", "yellow"))
@@ -85,10 +85,10 @@ class Profile(Presentable, ProfileRun):
             "kinds": [profile_tables.kind_table(row) for row in rows],
             "layers": [profile_tables.layer_table(row) for row in rows],
             "differences": {
-                profile_tables.difference_title(rows[0], x): profile_tables.difference_tables(
-                    rows[0], x, None
+                profile_tables.difference_title(first, x): profile_tables.difference_tables(
+                    first, x, None
                 )
-                for x in rows[1:]
+                for first, x in profile_tables.pairs(self)
             },
             "limits": profile_tables.limit_table(self),
             "published": profile_tables.published_table(self),

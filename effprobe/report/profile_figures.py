@@ -97,9 +97,15 @@ def _roofline(run: ProfileRun) -> Figure:
             ):
                 roof = np.minimum(xs * row.limits.bytes_per_s[place][1], row.limits.madds_per_s)
                 (handles[name],) = axes.plot(xs, roof, dashes, color="#444444", linewidth=1)
+            if peak := row.limits.integer_madds_per_s:
+                roof = np.minimum(xs * row.limits.bytes_per_s[0][1], peak)
+                (handles["roof in int8"],) = axes.plot(xs, roof, ":", color="#444444", linewidth=1)
         axes.set_xlabel("FLOPs per byte; a marker's area is its time")
         slowest = sorted(layers, key=lambda x: -x.time_ms)[:_LABELLED_LAYERS]
         labels.append([(*points[id(x)], profile_tables.shown_name(x)) for x in slowest])
+    for axes, _ in panels:
+        axes.set_yscale("log")
+        axes.margins(y=0.08)
     drawing.log_scale(panels[0][0], "x", "{:g}".format)
     drawing.log_scale(panels[0][0], "y", lambda rate: f"{rate / 1e9:g} G/s")
     panels[0][0].set_ylabel("mult-adds reached")

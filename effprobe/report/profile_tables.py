@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 KINDS = [*get_args(Kind), "layout conversion", "no layer"]
 
+_DISTORTED = 1.15
 _CATEGORY = {
     **dict.fromkeys((kind for kind in KINDS if kind.endswith("conv")), CATEGORIES[0]),
     **dict.fromkeys(("element-wise", "normalisation"), CATEGORIES[1]),
@@ -63,6 +64,8 @@ def summary_frame(run: ProfileRun) -> "pd.DataFrame":
     return tables.frame_of(
         {
             **tables.leading_columns(row),
+            "precision": row.stored_precision or row.target.precision,
+            "verdict": "no interval" if row.ratio else tables.verdict_of(row),
             "input": row.input,
             "layers_ms": total_ms(row) if row.layers else None,
             "remainder_ms": remainder_ms(row) if row.layers else None,
@@ -101,9 +104,7 @@ def layer_frame(run: ProfileRun) -> "pd.DataFrame":
 def sentences(row: ProfileRow) -> list[str]:
     latency, total, rest = row.latency_ms or 0, total_ms(row), remainder_ms(row)
     gap = "lies between kernels" if row.target.on_cuda else "lies between operators"
-    accounted = (
-        f"{_ms(rest)} {gap}" if rest >= 0 else f"that is {_ms(-rest)} more, from being profiled"
-    )
+    accounted = f"and {_ms(rest)} {gap}" if rest >= 0 else f"since the profiler adds {_ms(-rest)}"
     by_bound: Counter[str] = Counter()
     at_limit = 0.0
     for layer in row.layers:
@@ -111,14 +112,22 @@ def sentences(row: ProfileRow) -> list[str]:
             by_bound[found.bound] += layer.time_ms  # type: ignore[assignment]
             at_limit += min(found.limit_ms, layer.time_ms)
     kind, share = max(shares(row, "time_ms").items(), key=lambda pair: pair[1])
-    flops = shares(row, "madds").get(kind, 0)
-    bounds = ", ".join(f"{ms / total:.0%} {bound}" for bound, ms in by_bound.most_common())
-    return [
-        f"A call takes {_ms(latency)}. The layers add up to {_ms(total)}, and {accounted}.",
-        f"The largest part is {kind}: {share:.0%} of their time, with {flops:.0%} of the FLOPs.",
-        f"By what bounds them: {bounds}. At the limits they would take {_ms(at_limit)}.",
+    madds = shares(row, "madds")
+    flops = f", with {madds[kind]:.0%} of the FLOPs" if any(madds.values()) else ""
+    bounds = [f"{ms / total:.0%} {name}" for name, ms in by_bound.most_common() if ms > total / 200]
+    said = [
+        f"A call takes {_ms(latency)}. The layers add up to {_ms(total)}, {accounted}.",
+        f"The largest part is {kind}: {share:.0%} of their time{flops}.",
+        f"By what bounds them: {', '.join(bounds)}. At the limits they would take {_ms(at_limit)}.",
         f"The profiler changes a call's time by {(row.profiled_ms or 0) / latency - 1:+.0%}.",
     ]
+    if total > _DISTORTED * latency:
+        said.append(
+            "These layers are too quick for it, so the small ones look larger than they are."
+        )
+    if row.stored_precision:
+        said.append(f"The model is stored in {row.stored_precision}.")
+    return said
 
 
 def kind_table(row: ProfileRow) -> TextTable:
@@ -167,6 +176,13 @@ def _cells(
         "Fused": printable(", ".join(layers[0].members)) if len(layers) == 1 else "",
         "Note": "; ".join({each.remark: None for each, _ in found if each.remark}),
     }
+
+
+def pairs(run: ProfileRun) -> list[tuple[ProfileRow, ProfileRow]]:
+    """Each row after the first row on its target, or else after the very first."""
+    rows = profiled(run)
+    firsts = {row.target: row for row in reversed(rows)}
+    return [(rows[0] if firsts[x.target] is x else firsts[x.target], x) for x in rows[1:]]
 
 
 def difference_tables(first: ProfileRow, other: ProfileRow, depth: int | None) -> list[TextTable]:

@@ -48,6 +48,7 @@ class ProfileRow(TimedRow):
     """`name` is the model's, and `label` is what tells the row from the others."""
 
     input: str
+    stored_precision: str | None = None
     layers: list[Layer] = Field(default_factory=list)
     profiled_ms: float | None = None
     """The latency with the profiler on."""

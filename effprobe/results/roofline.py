@@ -54,5 +54,7 @@ def standing(layer: Layer, limits: Limits | None) -> Standing | None:
     limit_ms = min(floors[bound], layer.time_ms) if bound == "overhead" else floors[bound]
     share = limit_ms / layer.time_ms
     why = _WHY_ABOVE.get((bound, layer.kind), "the cause is unknown; try --calibrate")
-    why = why if peak else "it works on integers, and the limit is that for floats"
-    return Standing(bound, limit_ms, share, f"above the limit: {why}" if share > _NOISE else "")
+    remark = f"above the limit: {why}" if share > _NOISE else ""
+    if layer.madds and not peak:
+        remark = "held against the limit for floats, though it works on integers"
+    return Standing(bound, limit_ms, share, remark)

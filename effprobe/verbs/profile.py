@@ -156,6 +156,7 @@ def _row(
         target=seat.case.target,
         baseline=seat.baseline,
         input=seat.input,
+        stored_precision=seat.subject.stored_precision,
         cost=seat.prepared.cost,
         failure=seat.failure,
     )

@@ -36,6 +36,7 @@ class Visit:
 
     step: Step
     operators: list[Operator]
+    calls_function: bool
 
 
 def count_by_node(file: OnnxFile, inputs: list[Input], seed: int) -> list[Visit]:
@@ -43,7 +44,11 @@ def count_by_node(file: OnnxFile, inputs: list[Input], seed: int) -> list[Visit]
     operators = walk.tally().operators()
     starts = [0, *(end for _, end in walk.finished)]
     pairs = zip(starts, walk.finished, strict=False)
-    return [Visit(step, operators[start:end]) for start, (step, end) in pairs]
+    functions = {(each.domain, each.name) for each in file.model.functions}
+    return [
+        Visit(step, operators[start:end], (step.node.domain, step.node.op_type) in functions)
+        for start, (step, end) in pairs
+    ]
 
 
 @dataclass(frozen=True)

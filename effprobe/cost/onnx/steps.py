@@ -60,7 +60,7 @@ def _step(node: "messages.NodeProto", outer_module: str) -> Step:
     signature = (op, *settings, *map(bool, node.output))
     module, folded = _module(node), None
     # A conv with a BatchNorm folded in has the BatchNorm's path, but its own weight.
-    if node.metadata_props and op.startswith("Conv") and ".weight" in node.input[1]:
+    if node.metadata_props and op.startswith(("Conv", "Gemm")) and ".weight" in node.input[1]:
         module, scope = node.input[1].rpartition(".weight")[0], module
         folded = scope if any("BatchNorm" in each.value for each in node.metadata_props) else None
     return Step(node, op, module or outer_module, folded, attributes, signature)

@@ -93,6 +93,11 @@ def _attention_layer(keys_at: int, heads_at: int) -> Product:
     return work
 
 
+def _encoder_layer(args: Args, out: Tensor) -> Work:
+    """Most of it is its linear layers."""
+    return _attention_layer(keys_at=0, heads_at=2)(args, out)._replace(kind="matmul")
+
+
 def _recurrent(weights_in: Callable[[Args], Args]) -> Product:
     def work(args: Args, out: Tensor) -> Work:
         packed = [tensor for each in packed_in(args) for tensor in unpacked(each)]
@@ -126,7 +131,7 @@ _BY_NAMES: dict[str, Product] = {
     "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention": _attention,
     "_scaled_dot_product_cudnn_attention higher_order::flex_attention": _attention,
     "_native_multi_head_attention": _attention_layer(keys_at=1, heads_at=4),
-    "_transformer_encoder_layer_fwd": _attention_layer(keys_at=0, heads_at=2),
+    "_transformer_encoder_layer_fwd": _encoder_layer,
     "lstm gru rnn_tanh rnn_relu quantized_lstm quantized_gru": _recurrent(_layer_weights),
     "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell": _recurrent(lambda args: args[2:4]),
     " ".join(
