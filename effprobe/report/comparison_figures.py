@@ -184,8 +184,8 @@ def _pareto(run: ComparisonRun) -> Figure:
         drawing.log_scale(axes, "x", "{:g} ms".format)
         drawing.add_grid(axes)
         behind = [row for row in rows if row not in front] if len(rows) <= _MOST_LABELS else []
-        labels.append([(*place(row), row.label) for row in (*front, *behind)])
+        labels.append(([(*place(row), row.label) for row in (*front, *behind)], len(front)))
     drawing.settle_layout(figure)
-    for axes, points in zip(figure.axes, labels, strict=True):
-        drawing.label_points(axes, points, above=True)  # the front runs right and down from each
+    for axes, (points, on_front) in zip(figure.axes, labels, strict=True):
+        drawing.label_points(axes, points, above=on_front)  # its line leaves each right and down
     return figure

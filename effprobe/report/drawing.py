@@ -90,21 +90,22 @@ def add_legend(figure: Figure, handles: list[Any], labels: list[str]) -> None:
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
 
 
-def label_points(
-    axes: Axes, points: Iterable[tuple[float, float, str]], *, above: bool = False
-) -> None:
-    """Earlier points choose first, and a label with no free place is left out. Call it last."""
+def label_points(axes: Axes, points: Iterable[tuple[float, float, str]], *, above: int = 0) -> None:
+    """Earlier points choose first, and a label with no free place is left out. Call it last.
+
+    The first `above` of them prefer the upper left.
+    """
     per_point = axes.figure.dpi / 72
     drawn_at = [*(x.get_xydata() for x in axes.lines), *(x.get_offsets() for x in axes.collections)]
     marks = axes.transData.transform(np.concatenate(drawn_at))
     reach, height, gap = 3 * per_point, 1.15 * _LABEL_POINTS * per_point, 5 * per_point
     taken = [Bbox.from_bounds(x - reach, y - reach, 2 * reach, 2 * reach) for x, y in marks]
     beside, over, under = -height / 2, gap * 0.7, -height - gap * 0.7
-    heights = (over, beside, under) if above else (beside, over, under)
-    for x, y, name in points:
+    for number, (x, y, name) in enumerate(points):
         text, (left, bottom) = shortened(name), axes.transData.transform((x, y))
         width = 0.56 * _LABEL_POINTS * per_point * len(text)
-        sides = (-width - gap, gap) if above else (gap, -width - gap)
+        heights = (over, beside, under) if number < above else (beside, under, over)
+        sides = (-width - gap, gap) if number < above else (gap, -width - gap)
         for dy, dx in itertools.product(heights, sides):
             box = Bbox.from_bounds(left + dx, bottom + dy, width, height)
             inside = axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 + 2 * gap
