@@ -26,6 +26,11 @@ class Applies(nn.Module):
         return bool(self._modules or self._parameters or self._buffers)
 
 
+def shared_three_times():
+    layer = nn.Linear(14, 14)
+    return nn.Sequential(*(nn.Sequential(layer) for _ in range(3)))
+
+
 def randn(*shapes):
     generator = torch.Generator().manual_seed(0)
     return tuple(torch.randn(shape, generator=generator) for shape in shapes)

@@ -99,6 +99,7 @@ def test_a_model_that_does_not_export_is_a_row_that_says_why(mixed):
     assert frame.latency_ms["torch", "nets.py:moody"] > 0
     assert frame.verdict["onnxruntime", "nets.py:moody"] == "cannot run"
     assert "does not export to ONNX" in frame.note["onnxruntime", "nets.py:moody"]
+    assert "Input: 1x3x32x32; 1x3x16x16" in done.stdout
     assert "1 of 7 rows could not be timed" in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 100
 
@@ -121,7 +122,9 @@ def test_the_report_names_no_folder_and_its_command_repeats_the_run(mixed, proje
 
 def test_a_baseline_that_fails_late_gives_way_and_state_is_no_error(project):
     models = [f"{project}/nets.py:{name}" for name in ("late", "Counting", "Counting")]
-    result = effprobe.compare(models, inputs="1x8", backend="torch", channels_last=True, **QUICK)
+    result = effprobe.compare(
+        models, inputs=torch.ones(1, 8), backend="torch", channels_last=True, **QUICK
+    )
     broken, first, second = result.rows
     assert (broken.failure.kind, broken.baseline, first.baseline) == ("failed", False, True)
     assert second.ratio.low and second.inspection.output_error == 0

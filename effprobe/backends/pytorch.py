@@ -32,7 +32,11 @@ class TorchSession(Session):
         self._target = target
         network, inputs = network_for(model, target, seed), inputs_for(model, target)
         self.module = network.module.to(target.device)
-        self._inputs = network.tensors(inputs, seed, blank=False, device=target.device)
+        made = network.tensors(inputs, seed, blank=False, device=target.device)
+        # A model may write into its input, and other sessions start from the same values.
+        self._inputs = [
+            x if spec.values is None else x.clone() for spec, x in zip(inputs, made, strict=True)
+        ]
         if target.channels_last:
             self.module.to(memory_format=torch.channels_last)
             self._inputs = [

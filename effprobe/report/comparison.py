@@ -38,6 +38,7 @@ class Comparison(Presentable, ComparisonRun):
     def show(self, console: Console | None = None) -> None:
         console = console or Console()
         console.print(Text(tables.headline(self), "bold"))
+        console.print(Text(tables.input_line(row.input for row in self.rows), "dim"))
         said = self.conclusions
         for group, rows in self.groups.items():
             console.print(

@@ -40,6 +40,7 @@ class Profile(Presentable, ProfileRun):
     ) -> None:
         console = console or Console()
         console.print(Text(tables.headline(self), "bold"))
+        console.print(Text(tables.input_line(row.input for row in self.rows), "dim"))
         rows = profile_tables.profiled(self)
         for row in rows:
             said = " ".join(profile_tables.sentences(row))

@@ -111,6 +111,12 @@ def headline(run: AnyRun) -> str:
     return ": ".join(filter(None, [hardware(run), ", ".join(shared)]))
 
 
+def input_line(inputs: Iterable[str]) -> str:
+    """Sizes that were assumed are seen here."""
+    distinct = list(dict.fromkeys(filter(None, inputs)))
+    return "Input: " + "; ".join(distinct[:4] + ["..."] * (len(distinct) > 4))
+
+
 def hardware(run: AnyRun) -> str:
     gpus = dict(enumerate(run.machine.gpus))
     names = (
