@@ -192,6 +192,12 @@ def test_live_modules_with_keywords_are_copied_and_not_touched():
     assert model.training and not model.norm.num_batches_tracked
 
 
+def test_an_output_may_have_another_shape_in_each_call(tmp_path):
+    nodes = [node("RandomNormalLike", "x", "r"), node("Greater", "r x", "g"), node("NonZero", "g")]
+    path = saved(tmp_path / "m.onnx", graph(nodes, {"x": [1, 99]}))
+    assert effprobe.compare(path, **QUICK).rows[0].workers == 6
+
+
 def test_onnx_files_need_no_torch_and_take_sizes_and_batches(tmp_path):
     ids = (TensorProto.INT64, ["batch", "length"])
     nodes = [node("Mul", "ids mask", "m"), node("Gather", "w m", "e"), node("MatMul", "e v")]

@@ -51,6 +51,7 @@ class OrtSession(Session):
             self._session.get_inputs(), arrays(model.inputs(target.batch), seed), strict=True
         )
         self._inputs = [self._bind(self._binding.bind_input, *each) for each in given]
+        self._varying: list[str] = []
         self._outputs = [self._bind_output(x, model) for x in self._session.get_outputs()]
         if target.on_cuda:
             import torch
@@ -128,11 +129,16 @@ class OrtSession(Session):
 
     def _run(self, options: Any) -> None:
         """Runners go through here, and so keep alive the buffers that are bound by address."""
+        for name in self._varying:  # or the last call's buffer is kept, and may not fit
+            self._binding.bind_output(name, *self._place())
         self._session.run_with_iobinding(self._binding, options)
 
     def _bind_output(self, port: Any, model: Model) -> Any:
         """None where the runtime allocates it: a user's file may state a stale shape, or none."""
-        if model.onnx_file or not all(isinstance(size, int) for size in port.shape):
+        fixed = all(isinstance(size, int) for size in port.shape)
+        if not fixed and self._target.mode != "graph":  # a replay needs fixed addresses
+            self._varying.append(port.name)
+        if model.onnx_file or not fixed:
             self._binding.bind_output(port.name, *self._place())
             return None
         return self._bind(self._binding.bind_output, port, np.empty(port.shape, bool), fill=False)

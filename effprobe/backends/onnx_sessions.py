@@ -38,11 +38,12 @@ def open_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if save_optimized_as is not None:
         options.optimized_model_filepath = str(save_optimized_as)
+    if save_optimized_as is not None and profile:
+        options.enable_profiling = True
+        options.profile_file_prefix = str(save_optimized_as.with_name("profile"))
         # Or a graph of over 2 GB could not be saved.
         weights = "session.optimized_model_external_initializers_file_name"
         options.add_session_config_entry(weights, "weights")
-        options.enable_profiling = profile
-        options.profile_file_prefix = str(save_optimized_as.with_name("profile"))
     provider = _provider(target)
     if provider == _CPU:
         return onnxruntime.InferenceSession(path, options, providers=[_CPU], enable_fallback=0)
