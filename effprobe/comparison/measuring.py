@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from effprobe.comparison.layout import Seat
-from effprobe.comparison.seating import standing
+from effprobe.comparison.preparing import standing
 from effprobe.errors import CannotRun
 from effprobe.results.records import Failure
 from effprobe.timing.engine import Engine

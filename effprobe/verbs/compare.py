@@ -12,8 +12,8 @@ from effprobe.backends.targets import Request
 from effprobe.comparison import entrants, layout
 from effprobe.comparison.accuracy import read_scores
 from effprobe.comparison.measuring import measure
+from effprobe.comparison.preparing import prepared_seats, require_some
 from effprobe.comparison.published import published_for
-from effprobe.comparison.seating import prepared_seats, require_some
 from effprobe.options import command_line, whole_number
 from effprobe.report import folder
 from effprobe.report.comparison import FILE_NAMES, Comparison

@@ -10,8 +10,8 @@ from time import monotonic
 from effprobe.backends.targets import Request
 from effprobe.comparison import entrants, layout
 from effprobe.comparison.layout import Seat
+from effprobe.comparison.preparing import prepared_seats, require_some, standing
 from effprobe.comparison.published import published_shares
-from effprobe.comparison.seating import prepared_seats, require_some, standing
 from effprobe.errors import UsageError
 from effprobe.layers.clock import CLOCKS
 from effprobe.layers.limits import probes_for
