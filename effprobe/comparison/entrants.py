@@ -53,6 +53,7 @@ class Field:
             source = resolve(model, weights=files[number] or None, **options)
             name = printable(anonymous(str(chosen[number] or key or source.name)))
             if isinstance(source, TorchModel) and source.live:
+                source.build(seed=0)  # refuses what is no model
                 source = resolve(_saved(model, name, folder / f"{number}.pt2"), trust=True)
             sources.append(replace(source, name=name))
         sources = _told_apart(sources, [model for _, model in given])
@@ -149,12 +150,8 @@ def _saved(model: Any, name: str, path: Path) -> Path:
             torch.save(
                 model, path, pickle_module=cloudpickle, pickle_protocol=pickle.DEFAULT_PROTOCOL
             )
-        elif type(model).__name__ == "ExportedProgram":
-            torch.export.save(model, path)
         else:
-            raise UsageError(
-                f"A model is a torch.nn.Module, a name or a path, not {type(model).__name__}."
-            )
+            torch.export.save(model, path)
     except (TypeError, RuntimeError, AttributeError, pickle.PicklingError) as error:
         raise UsageError(
             f"{name} cannot be sent to a worker: {described(error)} "
@@ -167,12 +164,16 @@ def _told_apart(sources: list[Source], models: list[object]) -> list[Source]:
     """Files of one name get their folders, and whatever still repeats gets a number."""
     repeats = Counter(source.name for source in sources)
     paths = {os.fspath(x) for x in models if isinstance(x, str | os.PathLike)}
+    files_called = Counter(Path(each).name for each in paths)
     seen: Counter[str] = Counter()
     renamed = []
     for source, model in zip(sources, models, strict=True):
         name = source.name
-        same_name = [each for each in paths if Path(each).name == name]
-        if repeats[name] > 1 and len(same_name) > 1 and (parent := Path(str(model)).parent.name):
+        if (
+            repeats[name] > 1
+            and files_called[name] > 1
+            and (parent := Path(str(model)).parent.name)
+        ):
             name = f"{printable(anonymous(parent))}/{name}"
         seen[name] += 1
         while seen[name] > 1:

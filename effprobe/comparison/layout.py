@@ -39,12 +39,8 @@ class Seat:
 
     @property
     def input(self) -> str:
-        shapes = (
-            ["x".join(map(str, x.sizes)) or "scalar" for x in self.settled.inputs]
-            if self.settled
-            else []
-        )
-        distinct = list(dict.fromkeys(shapes))
+        inputs = self.settled.inputs if self.settled else []
+        distinct = list(dict.fromkeys(each.dims for each in inputs))
         return ", ".join(
             distinct[:_MOST_INPUTS_SHOWN] + ["..."] * (len(distinct) > _MOST_INPUTS_SHOWN)
         )

@@ -70,10 +70,13 @@ class Input:
         return math.prod(self.sizes) * (int(bits[0]) if bits else 8) // 8
 
     @property
+    def dims(self) -> str:
+        return "SHAPE" if self.shape is None else "x".join(map(str, self.shape)) or "scalar"
+
+    @property
     def spelling(self) -> str:
         """As `--input` takes it, without the type."""
-        sizes = "SHAPE" if self.shape is None else "x".join(map(str, self.shape)) or "scalar"
-        return f"{self.name}={sizes}" if self.name else sizes
+        return f"{self.name}={self.dims}" if self.name else self.dims
 
     def __str__(self) -> str:
         return f"{self.spelling}:{self.dtype}"

@@ -106,7 +106,7 @@ def _bind(own: Input, offer: Input, sizes: dict[str, int]) -> None:
     same_rank = len(own.shape) == len(offer.sizes)
     if own.fixed and not (same_rank and all(isinstance(a, str) or a == b for a, b in pairs)):
         raise UsageError(
-            f"The model takes {own.spelling}, not {replace(offer, name=None).spelling}. "
+            f"The model takes {own.spelling}, not {offer.dims}. "
             "Give that shape, or export the model with another."
         )
     for name, size in pairs if same_rank else ():
