@@ -11,13 +11,17 @@ if TYPE_CHECKING:
     from effprobe.report.loading import load
     from effprobe.report.profile import Profile
     from effprobe.report.result import Interrupted, Result
+    from effprobe.report.search import Search
     from effprobe.report.side_by_side import SideBySide
+    from effprobe.report.training import Training
+    from effprobe.verbs.blockswap import blockswap
     from effprobe.verbs.compare import compare
     from effprobe.verbs.count import count
     from effprobe.verbs.doctor import doctor
     from effprobe.verbs.guidelines import guidelines
     from effprobe.verbs.profile import profile
     from effprobe.verbs.report import report
+    from effprobe.verbs.train import train
 
 __all__ = [
     "CannotRun",
@@ -27,8 +31,11 @@ __all__ = [
     "Interrupted",
     "Profile",
     "Result",
+    "Search",
     "SideBySide",
+    "Training",
     "UsageError",
+    "blockswap",
     "compare",
     "count",
     "doctor",
@@ -37,6 +44,7 @@ __all__ = [
     "profile",
     "register_formula",
     "report",
+    "train",
 ]
 
 # Names load on first use, so that `import effprobe` and `--help` are instant.
@@ -52,6 +60,10 @@ _HOMES = {
     "Comparison": "report.comparison",
     "SideBySide": "report.side_by_side",
     "Profile": "report.profile",
+    "Search": "report.search",
+    "Training": "report.training",
+    "blockswap": "verbs.blockswap",
+    "train": "verbs.train",
     "profile": "verbs.profile",
     "compare": "verbs.compare",
     "report": "verbs.report",
@@ -61,7 +73,7 @@ _HOMES = {
 }
 
 # A subpackage binds its name here when first imported, which would hide the verb of that name.
-for _verb in ("guidelines", "report"):
+for _verb in ("blockswap", "guidelines", "report"):
     importlib.import_module(f"effprobe.{_verb}")
     del globals()[_verb]
 

@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user."""
 
+GATE_FAILED, GATE_UNDECIDED = 1, 3
+
 
 class EffprobeError(Exception):
     """The message names the cause and, where there is one, the remedy."""

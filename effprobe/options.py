@@ -1,9 +1,11 @@
 """Checks option values, the same way for the command line and for Python."""
 
 import difflib
+import math
 import numbers
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +13,19 @@ from effprobe.errors import UsageError
 
 MAX_SEED = 2**32 - 1
 
-_SECONDS = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
+_SECONDS = {
+    **{"us": 1e-6, "\N{GREEK SMALL LETTER MU}s": 1e-6, "ms": 1e-3},
+    **{"s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0},
+}
+_COUNTS = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "b": 1e9, "t": 1e12}
+_BYTES = {
+    **{f"{prefix}b": 1000.0**power for power, prefix in enumerate(["", *"kmgt"])},
+    **{f"{prefix}ib": 1024.0**power for power, prefix in enumerate("kmgt", start=1)},
+}
+_RATES = {f"{prefix}/s": size for prefix, size in _COUNTS.items()}
+# A comma counts only between thousands: 1,5M could as well be a decimal one.
+_NUMBER = r"[1-9][0-9]{0,2}(?:,[0-9]{3})+(?= *$)|[0-9][0-9_]*\.?[0-9]*|\.[0-9]+"
+_QUANTITY = re.compile(rf"((?:{_NUMBER})(?:e[-+]?[0-9]+)?) *(.*)")
 
 
 def choices(option: str, given: object, allowed: Sequence[str] | None = None) -> list[str]:
@@ -43,12 +57,46 @@ def whole_numbers(option: str, given: object, lowest: int, highest: int) -> list
     return list(dict.fromkeys(whole_number(option, n, lowest, highest) for n in listed(given)))
 
 
+def number(option: str, given: object, lowest: float, highest: float) -> float:
+    if not isinstance(given, numbers.Real) or not lowest <= float(given) <= highest:
+        raise UsageError(f"{option} takes a number from {lowest:g} to {highest:g}, not {given!r}.")
+    return float(given)
+
+
+def quantity(option: str, given: object, units: Mapping[str, float], example: str) -> float:
+    """A positive number with one of the units. Without one, it is refused unless "" is a unit."""
+    match = _QUANTITY.fullmatch(unicodedata.normalize("NFKC", str(given)).strip().casefold())
+    value = float(re.sub("[,_]", "", match[1])) * units.get(match[2], 0) if match else 0
+    if not 0 < value < math.inf:
+        raise UsageError(f"{option} takes {example}, not {given!r}.")
+    return float(f"{value:.12g}")  # 4.1M is 4,100,000, and not a hair under
+
+
 def seconds(option: str, given: object) -> float:
-    """A duration such as `90s` or `5 min`. A bare number is refused: its unit would be a guess."""
-    match = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*([a-z]+)", str(given).strip().lower())
-    if not match or match[2] not in _SECONDS or not float(match[1]):
-        raise UsageError(f"{option} takes a time with its unit, as in 90s or 5min, not {given!r}.")
-    return float(match[1]) * _SECONDS[match[2]]
+    return quantity(option, given, _SECONDS, "a time with its unit, as in 5ms, 90s or 5min")
+
+
+def amount(option: str, given: object) -> float:
+    return quantity(option, given, _COUNTS, "a count, as in 400K, 1.5M or 2G")
+
+
+def byte_size(option: str, given: object) -> float:
+    return quantity(option, given, _BYTES, "a size with its unit, as in 200MB or 1.5GiB")
+
+
+def rate(option: str, given: object) -> float:
+    return quantity(option, given, _RATES, "items per second, as in 500/s or 2k/s")
+
+
+def share(option: str, given: object) -> float:
+    return quantity(option, given, {"%": 0.01}, "a percentage, as in 5%")
+
+
+def time_or_share(option: str, given: object) -> tuple[float, bool]:
+    """Milliseconds or a multiple of another time, and whether it is the multiple."""
+    relative = str(given).strip().lower().endswith(("x", "%"))
+    units = {"x": 1.0, "%": 0.01} if relative else {k: 1e3 * x for k, x in _SECONDS.items()}
+    return quantity(option, given, units, "a time or a share, as in 5ms or 0.7x"), relative
 
 
 def command_line(words: Sequence[str], options: Mapping[str, object]) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import effprobe
-from effprobe.backends.export import cache_folder
+from effprobe.backends.cache import cache_folder
 from effprobe.report import figures
 from effprobe.verbs.keeping import keep
 

@@ -1,39 +1,22 @@
 """Models as ONNX files, exported once and cached."""
 
 import functools
-import hashlib
-import os
 import shutil
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from effprobe.backends import onnx_wheels
 from effprobe.backends.base import inputs_for
+from effprobe.backends.cache import cache_folder, digest, file_digest
 from effprobe.errors import CannotRun, described
 from effprobe.models.base import Model
 from effprobe.results.target import Precision, Target
 
 _GRAPH = "model.onnx"
 _CHECKSUM = "checksum"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EFFPROBE_CACHE") or platformdirs.user_cache_dir("effprobe"))
-
-
-def check_cache() -> None:
-    try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=cache_folder()).close()
-    except OSError as error:
-        raise CannotRun(
-            f"The cache of exported graphs cannot be written ({error.strerror}). "
-            "Set EFFPROBE_CACHE to a folder that can."
-        ) from None
+_OWN_CODE = ("export.py", "residual_export.py", "quantizing.py")
 
 
 def opset_for(precision: Precision) -> int:
@@ -46,7 +29,7 @@ def graph_path(model: Model, target: Target, seed: int) -> Path:
     if model.onnx_file and target.precision != "int8":
         return model.onnx_file
     facts = (model.fingerprint(), model.inputs(target.batch), target.precision, seed)
-    key = hashlib.sha256(repr((facts, _toolchain())).encode()).hexdigest()[:32]
+    key = digest(facts, _toolchain())
     return (model.scratch or cache_folder()) / "onnx" / key / _GRAPH
 
 
@@ -66,7 +49,7 @@ def ensure_exported(model: Model, target: Target, seed: int) -> Path:
             exact = ensure_exported(model, target.model_copy(update={"precision": "fp32"}), seed)
             quantize(exact, fresh / _GRAPH, model.inputs(target.batch), seed)
         else:
-            _export(model, target, seed).save(fresh / _GRAPH)  # in two files, past 2 GB
+            _export(model, target, seed, fresh / _GRAPH)
         (fresh / _CHECKSUM).write_bytes(_checksum(fresh))
         if not _is_whole(entry):  # another run may have been quicker
             shutil.rmtree(entry, ignore_errors=True)
@@ -74,39 +57,40 @@ def ensure_exported(model: Model, target: Target, seed: int) -> Path:
     return path
 
 
-def _export(model: Model, target: Target, seed: int) -> Any:
+def _export(model: Model, target: Target, seed: int, path: Path) -> None:
     import torch
 
+    from effprobe.backends import residual_export
     from effprobe.backends.tensors import network_for
     from effprobe.models.network import Flat
 
     network, inputs = network_for(model, target, seed), inputs_for(model, target)
     if isinstance(network.module, torch.jit.ScriptModule):
         raise CannotRun("torch's exporter takes no TorchScript. Give the module or an ONNX file.")
-    tensors = tuple(network.tensors(inputs, seed, blank=False))
+    tensors, opset = tuple(network.tensors(inputs, seed, blank=False)), opset_for(target.precision)
+    if residual_export.takes(network.module):
+        residual_export.write(network.module, tensors[0], opset, path)
+        return
     try:
-        return torch.onnx.export(
-            Flat(network, inputs), tensors, opset_version=opset_for(target.precision), verbose=False
+        program: Any = torch.onnx.export(
+            Flat(network, inputs), tensors, opset_version=opset, verbose=False
         )
     except torch.onnx.errors.OnnxExporterError as error:
         raise CannotRun(
             f"It does not export to ONNX: {described(error.__cause__ or error)}"
         ) from None
+    program.save(path)  # in two files, past 2 GB
 
 
 @functools.cache
 def _toolchain() -> tuple[str, ...]:
     versions = (version(package) for package in ("torch", "onnx", "onnxscript", "onnx-ir"))
-    code = (Path(__file__).with_name(name) for name in ("export.py", "quantizing.py"))
+    code = (Path(__file__).with_name(name) for name in _OWN_CODE)
     return (*versions, str(onnx_wheels.installed()), *(x.read_text(encoding="utf-8") for x in code))
 
 
 def _checksum(entry: Path) -> bytes:
-    digests = []
-    for path in sorted(entry.glob(f"{_GRAPH}*")):
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").digest())
-    return b"".join(digests)
+    return "".join(map(file_digest, sorted(entry.glob(f"{_GRAPH}*")))).encode()
 
 
 def _is_whole(entry: Path) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from effprobe.backends import export, onnx_wheels
 from effprobe.backends.base import Runner, Session
+from effprobe.backends.cache import check_cache
 from effprobe.backends.onnx_graphs import rewrite_between, write_one_conv
 from effprobe.backends.onnx_sessions import open_session
 from effprobe.errors import CannotRun
@@ -65,7 +66,7 @@ class OrtSession(Session):
 
             cuda.check(target)
         onnx_wheels.check(cuda=target.on_cuda)
-        export.check_cache()
+        check_cache()
         with tempfile.TemporaryDirectory() as scratch:
             probe, optimized = Path(scratch, "probe.onnx"), Path(scratch, "optimized.onnx")
             write_one_conv(probe, target.precision)

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import get_args
 
 from effprobe.backends.base import BACKENDS
@@ -119,6 +119,13 @@ class Request:
                         Target.model_validate(fields | {"provider": None if own else name})
                     )
         return list(dict.fromkeys(targets))
+
+    def one_target(self, verb: str, usual_backend: str) -> Target:
+        """On CUDA the usual mode is replay, in which a latency is that of the kernels."""
+        for option, values in asdict(self).items():
+            if isinstance(values, list) and len(values) > 1:
+                raise UsageError(f"{verb} works on one target. Give --{option} once.")
+        return replace(self, backend=self.backend or [usual_backend]).targets()[-1]
 
     def excuse(self, targets: Sequence[Target], refusals: Mapping[Target, str]) -> list[str]:
         """A line for each refusal, or `CannotRun` if they leave out something that was named."""

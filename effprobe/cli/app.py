@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from effprobe.cli.blockswap import blockswap
 from effprobe.cli.compare import compare
 from effprobe.cli.console import say
 from effprobe.cli.count import count
@@ -14,6 +15,7 @@ from effprobe.cli.doctor import doctor
 from effprobe.cli.guidelines import guidelines
 from effprobe.cli.profile import profile
 from effprobe.cli.report import report
+from effprobe.cli.train import train
 from effprobe.errors import CannotRun, EffprobeError
 
 app = typer.Typer(
@@ -26,6 +28,8 @@ app.command()(guidelines)
 app.command()(count)
 app.command()(compare)
 app.command()(profile)
+app.command()(blockswap)
+app.command()(train)
 app.command()(report)
 app.command()(doctor)
 

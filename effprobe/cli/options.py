@@ -12,13 +12,16 @@ def option(*names: str, help: str, panel: str, metavar: str | None = None) -> An
 
 MODEL_FORMS = (
     "A built-in name, torchvision:NAME, timm:NAME, hf:NAME, file.py:factory, module:factory, "
-    "or an ONNX, .pt2 or TorchScript file."
+    "a candidate, a checkpoint, or an ONNX, .pt2 or TorchScript file."
 )
 
 MODEL = "Model"
 TARGETS = "Targets (repeat an option to time several)"
+TARGET = "Target"
 TIMING = "Timing"
-_OUTPUT = "Output"
+BUDGETS = "Budgets"
+DATA = "Data"
+OUTPUT = "Output"
 
 Input = Annotated[
     list[str] | None,
@@ -52,12 +55,56 @@ Batch = Annotated[
 Threads = Annotated[
     list[int] | None, option(help="CPU threads. Default: 1.", metavar="N", panel=TARGETS)
 ]
-ChannelsLast = Annotated[
-    bool, option("--channels-last", help="Use the NHWC layout in torch.", panel=TARGETS)
+
+
+def _switch(name: str, help: str) -> tuple[Any, Any]:
+    return option(name, help=help, panel=TARGETS), option(name, help=help, panel=TARGET)
+
+
+_LAYOUT = _switch("--channels-last", "Use the NHWC layout in torch.")
+_NO_TF32 = _switch("--no-tf32", "Keep fp32 exact on CUDA.")
+_NO_SEARCH = _switch("--no-cudnn-search", "Take cuDNN's first guess.")
+ChannelsLast = Annotated[bool, _LAYOUT[0]]
+NoTf32 = Annotated[bool, _NO_TF32[0]]
+NoCudnnSearch = Annotated[bool, _NO_SEARCH[0]]
+
+# For the verbs that work on one target. The lists let them refuse a second value.
+OneChannelsLast = Annotated[bool, _LAYOUT[1]]
+OneNoTf32 = Annotated[bool, _NO_TF32[1]]
+OneNoCudnnSearch = Annotated[bool, _NO_SEARCH[1]]
+OneDevice = Annotated[
+    list[str] | None, option(help="cpu (default), cuda or cuda:N.", metavar="NAME", panel=TARGET)
 ]
-NoTf32 = Annotated[bool, option("--no-tf32", help="Keep fp32 exact on CUDA.", panel=TARGETS)]
-NoCudnnSearch = Annotated[
-    bool, option("--no-cudnn-search", help="Take cuDNN's first guess.", panel=TARGETS)
+OneBackend = Annotated[
+    list[str] | None,
+    option(help="torch (default for its models) or onnxruntime.", metavar="NAME", panel=TARGET),
+]
+OneMode = Annotated[
+    list[str] | None, option(help="eager, compile, or graph on CUDA.", metavar="NAME", panel=TARGET)
+]
+OnePrecision = Annotated[
+    list[str] | None,
+    option(help="fp32 (default), fp16, bf16 or int8.", metavar="NAME", panel=TARGET),
+]
+OneBatch = Annotated[
+    list[int] | None, option(help="Default: the input's, or 1.", metavar="N", panel=TARGET)
+]
+OneThreads = Annotated[
+    list[int] | None, option(help="CPU threads. Default: 1.", metavar="N", panel=TARGET)
+]
+
+MaxParams = Annotated[str | None, option(help="As in 400K.", metavar="N", panel=BUDGETS)]
+MaxFlops = Annotated[str | None, option(help="Mult-adds, as in 150M.", metavar="N", panel=BUDGETS)]
+MaxMemoryAccess = Annotated[
+    str | None, option(help="MAC, as in 20MB.", metavar="SIZE", panel=BUDGETS)
+]
+
+ImageSize = Annotated[
+    str | None, option(help="Another size, as in 1x3x64x64.", metavar="SHAPE", panel=MODEL)
+]
+Download = Annotated[
+    str | None,
+    option(help="cifar10, cifar100, mnist or fashion-mnist.", metavar="NAME", panel=DATA),
 ]
 
 Name = Annotated[
@@ -92,15 +139,15 @@ MaxTime = Annotated[
 ]
 
 Accuracy = Annotated[
-    Path | None, option(help="A name and a score per row.", metavar="FILE.csv", panel=_OUTPUT)
+    Path | None, option(help="A name and a score per row.", metavar="FILE.csv", panel=OUTPUT)
 ]
 Out = Annotated[
-    Path | None, option(help="Save the result and its reports.", metavar="DIR", panel=_OUTPUT)
+    Path | None, option(help="Save the result and its reports.", metavar="DIR", panel=OUTPUT)
 ]
 Overwrite = Annotated[
-    bool, option("--overwrite", help="Replace an earlier result in DIR.", panel=_OUTPUT)
+    bool, option("--overwrite", help="Replace an earlier result in DIR.", panel=OUTPUT)
 ]
-Json = Annotated[bool, option("--json", help="Print JSON and nothing else.", panel=_OUTPUT)]
+Json = Annotated[bool, option("--json", help="Print JSON and nothing else.", panel=OUTPUT)]
 
 
 def as_keywords(parameters: dict[str, Any], *without: str) -> dict[str, Any]:

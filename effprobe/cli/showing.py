@@ -1,7 +1,8 @@
 """Prints a result, or what there is of it after Ctrl-C."""
 
+import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,15 @@ def show_timing(run: Callable[[], Any], out: Path | None, *, as_json: bool) -> N
     show(result, out, as_json=as_json)
     if all(row.latency_ms is None for row in result.rows):
         raise CannotRun("Nothing could be timed.")
+
+
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Stopped. The same command goes on from what was saved.")
+        raise
 
 
 def show(result: Any, folder: Path | None, *, as_json: bool, **view: object) -> None:

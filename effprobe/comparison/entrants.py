@@ -58,7 +58,7 @@ class Field:
             sources.append(replace(source, name=name))
         sources = _told_apart(sources, [model for _, model in given])
         references = [
-            _reference(model, x.name) for (_, model), x in zip(given, sources, strict=True)
+            reference_to(model, x.name) for (_, model), x in zip(given, sources, strict=True)
         ]
         named = any(chosen) or any(key for key, _ in given)
         return cls(sources, references, files, named)
@@ -89,7 +89,7 @@ class Field:
         }
 
 
-def _reference(model: object, name: str) -> str:
+def reference_to(model: object, name: str) -> str:
     if not isinstance(model, str | os.PathLike):
         return f"<{name}>"  # a live module, which no command can name
     text = os.fspath(model).strip()

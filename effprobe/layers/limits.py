@@ -1,17 +1,14 @@
 """The machine's limits on a target: what the probes' layers reach under the same profiler."""
 
-import contextlib
-import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from effprobe.backends.export import cache_folder
+from effprobe.backends.cache import digest, remembered
 from effprobe.backends.targets import contradiction
 from effprobe.models.probes import Probe
 from effprobe.results.profile import Layer, Limits
 from effprobe.results.records import Machine
 from effprobe.results.roofline import family
-from effprobe.results.storage import write_atomically
 from effprobe.results.target import Target
 from effprobe.timing.plan import Case
 
@@ -69,13 +66,5 @@ def cached_limits(
     probes: Sequence[Case], machine: Machine, measure: Callable[[], Limits], *, again: bool
 ) -> Limits:
     cases = [(case.model.fingerprint(), case.target) for case in probes]
-    facts = repr((cases, machine, Path(__file__).read_text(encoding="utf-8")))
-    path = cache_folder() / "limits" / f"{hashlib.sha256(facts.encode()).hexdigest()[:32]}.json"
-    with contextlib.suppress(OSError, ValueError):  # missing or damaged
-        if not again:
-            return Limits.model_validate_json(path.read_bytes())
-    limits = measure()
-    with contextlib.suppress(OSError):  # then it is measured again next time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, limits.model_dump_json().encode())
-    return limits
+    key = digest(cases, machine, Path(__file__).read_text(encoding="utf-8"))
+    return remembered("limits", key, Limits, measure, again=again)

@@ -13,6 +13,7 @@ class FileKind(enum.Enum):
     PICKLE = "a pickle"
     EXPORTED = "an exported program"
     TORCHSCRIPT = "a TorchScript archive"
+    CANDIDATE = "a BlockSwap candidate"
 
 
 _OTHER_FORMATS = {b"GGUF": "GGUF", b"\x89HDF": "HDF5", b"TFL3": "TensorFlow Lite", b"ORTM": "ORT"}
@@ -39,6 +40,8 @@ def kind_of(path: Path) -> FileKind:
         return _kind_of_archive(path)
     if head[4:9] == b"\0\0\0\0{":
         return FileKind.SAFETENSORS
+    if text.startswith(b"{"):
+        return FileKind.CANDIDATE
     if head.startswith(b"\x80"):
         return FileKind.PICKLE
     if other := _OTHER_FORMATS.get(head[:4]) or _OTHER_FORMATS.get(head[4:8]):

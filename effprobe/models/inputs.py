@@ -18,6 +18,8 @@ from effprobe.options import choices
 
 BATCH = "batch"
 
+_LARGEST_SIDE = 4096
+
 # Drawing a whole batch takes longer than timing it, so inputs repeat a run of random values. The
 # length is prime, so that no two channels or images line up.
 _PATTERN_LENGTH = 65_521
@@ -182,6 +184,17 @@ def generated(spec: Input, seed: int, length: int) -> NDArray[Any]:
         if spec.last_id is not None and spec.sizes:
             values[-1:] = spec.last_id
     return np.broadcast_to(values, spec.sizes).astype(spec.dtype, order="C")
+
+
+def image_side(inputs: Sequence[Input]) -> int:
+    shape = inputs[0].sizes if len(inputs) == 1 else ()
+    if len(shape) != 4 or shape[1] != 3 or shape[2] != shape[3] or shape[2] > _LARGEST_SIDE:
+        found = " and ".join(each.dims for each in inputs)
+        raise UsageError(
+            f"The input must be a square image in 3 channels of up to {_LARGEST_SIDE} pixels, "
+            f"as in --input 1x3x64x64, not {found}."
+        )
+    return shape[2]
 
 
 def sequence_length(inputs: list[Input]) -> int:

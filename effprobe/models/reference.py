@@ -5,23 +5,25 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from effprobe.errors import EffprobeError, UsageError, described
 from effprobe.models.builtin import catalog
+from effprobe.models.candidate import read_candidate
 from effprobe.models.files import FileKind, kind_of
 from effprobe.options import suggestion, whole_number
 
 if TYPE_CHECKING:
+    from effprobe.models.checkpoint import Checkpoint
     from effprobe.models.network import Network
 
 _IMAGENET_CLASSES = 1000
 _MOST_CLASSES = 10_000_000
 _LIBRARIES = {"torchvision": "torchvision", "timm": "timm", "hf": "transformers"}
 _FACTORY = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)(?:\(\))?")
-_FILE_SUFFIX = re.compile(r"\.(onnx|pt2?|pth|ts|jit|bin|ckpt|pkl|safetensors)$", re.IGNORECASE)
+_FILE_SUFFIX = re.compile(r"\.(onnx|pt2?|pth|ts|jit|bin|ckpt|pkl|safetensors|json)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class TorchModel:
     """What building it imports."""
     live: bool = False
     """It is the caller's own module."""
+    architecture: catalog.Architecture | None = None
+    """That of a built-in network."""
 
     def build(self, seed: int, *, blank: bool = False) -> "Network":
         if self.live:
@@ -111,10 +115,10 @@ def resolve(
             library=_LIBRARIES[zoo],
         )
     if not is_file and (architecture := catalog.find(text)):
-        make = functools.partial(_built_in, architecture, classes)
-        recipe = None if weights else f"{architecture} {classes}"
+        shown = architecture.name if zoo not in catalog.NAMES else zoo
         standard = architecture.name if usual else None
-        return torch_model(architecture.name + colon + name, make, recipe=recipe, standard=standard)
+        own = replace(architecture, classes=classes or architecture.classes)
+        return replace(built_in(own, shown + colon + name, weights_path, trust), standard=standard)
     if not is_file and (match := _FACTORY.fullmatch(text)):
         from effprobe.models.sources.factory import from_factory
 
@@ -125,12 +129,25 @@ def resolve(
     if not text or not os.path.exists(path):  # noqa: PTH110
         raise _unknown(text, path)
     kind = kind_of(path)
+    if kind is FileKind.CANDIDATE:
+        own = read_candidate(path)
+        return built_in(
+            replace(own, classes=classes or own.classes), path.name, weights_path, trust
+        )
     if classes or (weights and kind is FileKind.ONNX):
         option = "--classes" if classes else "--weights"
         raise UsageError(f"{path} is a finished model. Leave {option} out.")
     if kind is FileKind.ONNX:
         return OnnxModel(path.name, path)
     return torch_model(path.name, functools.partial(_from_file, path, kind, trust=trust))
+
+
+def built_in(
+    architecture: catalog.Architecture, name: str, weights: Path | None = None, trust: bool = False
+) -> TorchModel:
+    make = functools.partial(_built_in, architecture)
+    recipe = None if weights else str(architecture)
+    return TorchModel(name, make, weights, trust, recipe=recipe, architecture=architecture)
 
 
 def _live(model: object) -> "Network":
@@ -144,10 +161,10 @@ def _live(model: object) -> "Network":
     return network
 
 
-def _built_in(architecture: catalog.Architecture, classes: int | None) -> "Network":
+def _built_in(architecture: catalog.Architecture) -> "Network":
     from effprobe.models.network import taking
 
-    return taking(architecture.module(classes), (3, architecture.size, architecture.size))
+    return taking(architecture.module(), (3, architecture.size, architecture.size))
 
 
 def _from_zoo(zoo: str, name: str, classes: int | None, *, trust: bool) -> "Network":
@@ -159,9 +176,28 @@ def _from_zoo(zoo: str, name: str, classes: int | None, *, trust: bool) -> "Netw
 
 
 def _from_file(path: Path, kind: FileKind, *, trust: bool) -> "Network":
+    from effprobe.models.checkpoint import Checkpoint
+    from effprobe.models.network import taking
     from effprobe.models.sources.saved import from_file
 
-    return from_file(path, kind, trust=trust)
+    checkpoint = Checkpoint.read(path) if kind is FileKind.PICKLE else None
+    if checkpoint is None or checkpoint.model is None:
+        return from_file(path, kind, trust=trust)
+    module = named_in(checkpoint, path).make().module
+    module.load_state_dict(checkpoint.state_dict)
+    return taking(module, (3, checkpoint.size, checkpoint.size))
+
+
+def named_in(checkpoint: "Checkpoint", path: Path) -> TorchModel:
+    """Only names that run none of the user's code are followed."""
+    zoo, _, name = (checkpoint.model or "").partition(":")
+    if architecture := catalog.find(checkpoint.model or ""):
+        sized = replace(architecture, size=checkpoint.size, classes=checkpoint.classes)
+        return built_in(sized, architecture.reference)
+    if zoo not in ("torchvision", "timm"):
+        raise UsageError(f"{path} does not name a built-in, torchvision or timm model.")
+    make = functools.partial(_from_zoo, zoo, name, checkpoint.classes, trust=False)
+    return TorchModel(f"{zoo}:{name}", make, library=zoo)
 
 
 def _last_part(path: str) -> str:

@@ -58,7 +58,7 @@ class Subject:
     def fingerprint(self) -> str:
         if recipe := self._recipe():
             library = getattr(self.source, "library", None)
-            return f"{recipe} {library and version(library)} {_own_code()}"
+            return f"{recipe} {library and version(library)} {own_code()}"
         return f"{self.name} {self.size}"
 
     def staged(self, batches: list[int | None], seed: int) -> "Subject":
@@ -97,6 +97,8 @@ class Subject:
     def _recipe(self) -> str | None:
         source = self.source
         stable = isinstance(source, TorchModel) and source.library != "transformers"
+        if getattr(getattr(source, "architecture", None), "blocks", None):
+            return None  # there are too many to keep, and they export in a moment
         described = all(x.values is None for x in self.inputs_at_any_batch())
         return getattr(source, "recipe", None) if stable and described else None
 
@@ -116,6 +118,6 @@ def _at_each(batches: list[int | None], settle_at: Any) -> dict[int | None, Sett
 
 
 @functools.cache
-def _own_code() -> str:
+def own_code() -> str:
     files = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()

@@ -7,7 +7,7 @@ from rich.text import Text
 from effprobe.report.text import TextTable
 
 _NARROWEST_NAME = 16
-_WORDS = ("Why", "Verdict", "Ratio (95%)", "Op", "Bound")
+_WORDS = ("Why", "Verdict", "Ratio (95%)", "Op", "Bound", "Budget")
 
 
 def show_table(table: TextTable, console: Console) -> None:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from effprobe.report import drawing
 from effprobe.report.comparison_tables import batch_curves, plot_names, throughput
-from effprobe.report.drawing import WIDTH_INCHES, Plot
+from effprobe.report.drawing import Plot
 from effprobe.report.tables import headline
 from effprobe.results import ranking
 from effprobe.results.comparison import ComparisonRun, ModelRow
@@ -33,9 +33,7 @@ def plots(run: ComparisonRun) -> dict[str, Plot]:
 
 
 def _new_figure(run: ComparisonRun, title: str, inches: float) -> Figure:
-    figure = Figure(figsize=(WIDTH_INCHES, inches), layout="constrained")
-    figure.suptitle(f"{title} on {headline(run)}", fontweight="bold", fontsize=11)
-    return figure
+    return drawing.new_figure(f"{title} on {headline(run)}", inches)
 
 
 def _timed_groups(run: ComparisonRun) -> dict[str, list[ModelRow]]:
@@ -89,7 +87,7 @@ def _against_counts(run: ComparisonRun) -> Figure:
             _join_targets(axes, [row for rows in groups.values() for row in rows], place)
         axes.set_xlabel(title)
         axes.margins(x=0.15)
-        drawing.log_scale(axes, "x", partial(_round_figure, unit=unit))
+        drawing.log_scale(axes, "x", partial(drawing.round_figure, unit=unit))
         drawing.log_scale(axes, "y", "{:g} ms".format)
         drawing.add_grid(axes)
         slowest = max(groups.values(), key=lambda rows: (len(rows), rows[0].latency_ms))
@@ -129,13 +127,6 @@ def _worth_naming(order: Sequence[ModelRow]) -> list[ModelRow]:
     surprising = [row for pair in ranking.fewer_flops_but_slower(order)[:2] for row in pair]
     rows = [order[0], order[-1], *(row for row in order if row.baseline), *surprising]
     return list({row.label: row for row in rows}.values())
-
-
-def _round_figure(value: float, unit: str) -> str:
-    for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k" if unit else "K")):
-        if value >= size:
-            return f"{value / size:g}{' ' * bool(unit)}{prefix}{unit}"
-    return f"{value:g} {unit}".strip()
 
 
 def _throughput(run: ComparisonRun) -> Figure:

@@ -51,6 +51,19 @@ def drawn(draw: Callable[[], Figure]) -> Plot:
     return Plot(svg=svg.getvalue(), png=png.getvalue())
 
 
+def new_figure(title: str, inches: float) -> Figure:
+    figure = Figure(figsize=(WIDTH_INCHES, inches), layout="constrained")
+    figure.suptitle(title, fontweight="bold", fontsize=11)
+    return figure
+
+
+def round_figure(value: float, unit: str = "") -> str:
+    for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k" if unit else "K")):
+        if value >= size:
+            return f"{value / size:g}{' ' * bool(unit)}{prefix}{unit}"
+    return f"{value:g} {unit}".strip()
+
+
 def series_style(number: int) -> dict[str, Any]:
     return {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
 

@@ -8,16 +8,20 @@ from effprobe.report.comparison import Comparison
 from effprobe.report.count import Count
 from effprobe.report.profile import Profile
 from effprobe.report.result import Result
+from effprobe.report.search import Search
 from effprobe.report.side_by_side import SideBySide
+from effprobe.report.training import Training
 from effprobe.results.storage import RESULT_FILE, read_document, validated
 
-Saved = Result | Count | Comparison | Profile | SideBySide
+Saved = Result | Count | Comparison | Profile | Search | Training | SideBySide
 
 _BY_VERB: dict[str, type[Saved]] = {
     "guidelines": Result,
     "count": Count,
     "compare": Comparison,
     "profile": Profile,
+    "blockswap": Search,
+    "train": Training,
     "report": SideBySide,
 }
 

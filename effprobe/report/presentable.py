@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.console import Console
 
@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 
     from effprobe.report.drawing import Plot
 
-_SUMMARY = "summary.csv"
-
 
 class Presentable(folder.Savable, Record):
+    TABLE: ClassVar[str] = "summary.csv"
+    """The file that `frame` goes to."""
+
     @abstractmethod
     def frame(self) -> "pd.DataFrame": ...
 
@@ -35,7 +36,7 @@ class Presentable(folder.Savable, Record):
 
     def _files(self) -> Iterator[tuple[str, bytes]]:
         yield RESULT_FILE, self.model_dump_json().encode()
-        yield _SUMMARY, text.as_csv(self.frame())
+        yield self.TABLE, text.as_csv(self.frame())
         from effprobe.report import pages
 
         plots, (template, contents) = self._plots(), self._template()
@@ -55,4 +56,4 @@ class Presentable(folder.Savable, Record):
 
 
 def timed_file_names(plots: Iterable[str]) -> list[str]:
-    return folder.file_names([_SUMMARY], plots)
+    return folder.file_names([Presentable.TABLE], plots)

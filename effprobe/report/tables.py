@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from effprobe.report.text import TextTable, digits, scaled
-from effprobe.results.records import AnyRun, Experiment, Machine, Row, Run, TimedRow
+from effprobe.results.records import AnyRun, Experiment, Machine, Provenance, Row, Run, TimedRow
 from effprobe.results.target import Target, shared_words
 
 if TYPE_CHECKING:
@@ -158,9 +158,9 @@ def machine_facts(machine: Machine) -> dict[str, str]:
     }
 
 
-def run_facts(run: AnyRun) -> dict[str, str]:
+def run_facts(run: Provenance) -> dict[str, str]:
     settings = dict(run.settings)
-    for target in run.targets:
+    for target in run.targets if isinstance(run, AnyRun) else []:
         settings |= target.model_dump(include={"tf32", "cudnn_search"}, exclude_none=True)
     return {
         **machine_facts(run.machine),

@@ -1,7 +1,7 @@
 """Orders the rows of one group, and asks what would have predicted that order."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from effprobe.results.comparison import ModelRow, Scores
@@ -9,6 +9,7 @@ from effprobe.results.records import TimedRow
 from effprobe.results.statistics import MARGIN
 
 AnyRow = TypeVar("AnyRow", bound=TimedRow)
+Item = TypeVar("Item")
 
 # With fewer, a rank correlation is close to chance.
 _FEWEST_TO_CORRELATE = 4
@@ -62,10 +63,14 @@ def slowdown(slow: TimedRow, fast: TimedRow) -> float:
 def pareto_front(rows: Sequence[ModelRow], scores: Scores) -> list[ModelRow]:
     """Fastest first, each with a better score than all that are faster."""
     sign = 1 if scores.higher_is_better else -1
-    front: list[ModelRow] = []
-    for row in ranked(rows):
-        if row.name in scores.values and (
-            not front or sign * scores.values[row.name] > sign * scores.values[front[-1].name]
-        ):
-            front.append(row)
+    scored = [row for row in ranked(rows) if row.name in scores.values]
+    return rising(scored, lambda row: sign * scores.values[row.name])
+
+
+def rising(items: Iterable[Item], score: Callable[[Item], float]) -> list[Item]:
+    """Those that beat all before them."""
+    front: list[Item] = []
+    for item in items:
+        if not front or score(item) > score(front[-1]):
+            front.append(item)
     return front

@@ -160,8 +160,8 @@ class Machine(Record):
     versions: dict[str, str]
 
 
-class AnyRun(Record):
-    """What every run that times something records."""
+class Provenance(Record):
+    """What every run on a machine records."""
 
     format_version: int = FORMAT_VERSION
     verb: str
@@ -172,6 +172,11 @@ class AnyRun(Record):
     settings: dict[str, JsonValue]
     machine: Machine
     notices: list[str]
+
+
+class AnyRun(Provenance):
+    """A run that times something."""
+
     rows: Sequence[TimedRow] = Field(min_length=1)
 
     @property

@@ -13,15 +13,19 @@ RESULT_FILE = "result.json"
 Saved = TypeVar("Saved")
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def read_document(path: Path, what: str = "result") -> dict[str, Any]:
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged or is not JSON: {error}.") from None
+    return versioned(document, path, what)
+
+
+def versioned(document: object, path: Path, what: str) -> dict[str, Any]:
     if not isinstance(document, dict) or not isinstance(document.get("format_version"), int):
-        raise UsageError(f"{path} is not an effprobe result.")
+        raise UsageError(f"{path} is not an effprobe {what}.")
     if document["format_version"] > FORMAT_VERSION:
         raise UsageError(f"{path} was written by a newer effprobe. Upgrade to open it.")
     return document
@@ -41,7 +45,10 @@ def validated(document: dict[str, Any], kind: type[Saved], path: Path) -> Saved:
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """The entry to timing: check the targets, prepare the models, and measure them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -187,6 +187,13 @@ class Engine:
     def run(self, task: Task[Item, Output], item: Item) -> list[Output | Lost]:
         """All that a task yields in a worker that has the machine to itself."""
         return [outcome for _, outcome in self._pool.run(task, [item])]
+
+    def stream(self, task: Task[Item, Output], item: Item) -> Iterator[Output]:
+        """The same, as it comes. A failure is raised."""
+        for _, outcome in self._pool.run(task, [item]):
+            if isinstance(outcome, Lost):
+                raise CannotRun(outcome.failure.detail)
+            yield outcome
 
 
 def _side_by_side() -> int:

@@ -15,6 +15,8 @@ Allocator = Literal["pinned", "system"]
 # Forked workers share the supervisor's imports. Elsewhere fork is missing or unsafe.
 START_METHOD: Literal["fork", "spawn"] = "fork" if sys.platform == "linux" else "spawn"
 
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
 
 def available_allocator(wanted: Allocator) -> Allocator:
     return wanted if platform.libc_ver()[0] == "glibc" else "system"
@@ -33,6 +35,14 @@ def allocator_environment(allocator: Allocator) -> dict[str, str]:
         "MALLOC_TRIM_THRESHOLD_": str(2**40),
         "GLIBC_TUNABLES": ":".join(tunables),
     }
+
+
+def keep_freed_memory() -> None:
+    """Pins this process's own allocator, for good."""
+    if available_allocator("pinned") == "pinned":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_MMAP_MAX, 0)
+        library.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def page_faults() -> int | None:

@@ -3,10 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
-from os import PathLike
 from pathlib import Path
-from time import monotonic
 
 from effprobe.backends.targets import Request
 from effprobe.comparison import entrants, layout
@@ -21,9 +18,7 @@ from effprobe.report.progress import progress_bar
 from effprobe.results.privacy import shareable_path
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
-from effprobe.verbs.keeping import keep
-
-AnyPath = str | PathLike[str]
+from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
 
 _MOST_ROWS = 5000
 _MOST_CALLS = 1_000_000
@@ -63,7 +58,7 @@ def compare(
     A model is a `torch.nn.Module` or any MODEL of the command line; a dict gives them names. The
     keywords are the command line's options. One that can repeat takes a list.
     """
-    started, began = datetime.now(UTC), monotonic()
+    watch = Stopwatch()
     request = Request.parse(
         backend=backend,
         device=device,
@@ -119,8 +114,8 @@ def compare(
     result = Comparison(
         verb="compare",
         command=command_line(["compare", *field.references], options),
-        started=started,
-        wall_s=monotonic() - began,
+        started=watch.started,
+        wall_s=watch.elapsed_s,
         interrupted=stopped_by is not None,
         settings={"seed": settings.seed, "allocator": engine.settings.allocator},
         machine=machine,

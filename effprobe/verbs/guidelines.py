@@ -1,10 +1,8 @@
 """`effprobe.guidelines`: rerun the ShuffleNet v2 experiments on this machine."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
-from time import monotonic
 
 from effprobe.backends.targets import Request
 from effprobe.guidelines.answer import answer
@@ -21,7 +19,7 @@ from effprobe.results.records import Experiment
 from effprobe.results.target import Target
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
-from effprobe.verbs.keeping import keep
+from effprobe.verbs.keeping import Stopwatch, keep
 
 
 def guidelines(
@@ -51,7 +49,7 @@ def guidelines(
 
     The keywords are the command line's options. One that can repeat takes a list.
     """
-    started, began = datetime.now(UTC), monotonic()
+    watch = Stopwatch()
     named = [name for each in names for name in choices("guidelines", each, list(GUIDELINES))]
     chosen = [each for name, each in GUIDELINES.items() if name in named or not named]
     scope = Scope.parse(width, size, depth, quick=quick)
@@ -91,8 +89,8 @@ def guidelines(
     result = Result(
         verb="guidelines",
         command=command_line(["guidelines", *named], options),
-        started=started,
-        wall_s=monotonic() - began,
+        started=watch.started,
+        wall_s=watch.elapsed_s,
         interrupted=timings.stopped_by is not None,
         settings={
             "size": scope.size,

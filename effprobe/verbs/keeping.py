@@ -1,18 +1,33 @@
 """Saves a result so that minutes of measuring are never lost, however the run ended."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from os import PathLike
 from pathlib import Path
+from time import monotonic
 
-from effprobe.backends.export import cache_folder
+from effprobe.backends.cache import cache_folder
 from effprobe.errors import CannotRun, EffprobeError
 from effprobe.report.comparison import Comparison
 from effprobe.report.profile import Profile
 from effprobe.report.result import Interrupted, Result
+from effprobe.report.search import Search
 from effprobe.results.storage import RESULT_FILE
+
+AnyPath = str | PathLike[str]
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.started, self._began = datetime.now(UTC), monotonic()
+
+    @property
+    def elapsed_s(self) -> float:
+        return monotonic() - self._began
 
 
 def keep(
-    result: Result | Comparison | Profile,
+    result: Result | Comparison | Profile | Search,
     destination: Path | None,
     *,
     overwrite: bool,

@@ -2,10 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from os import PathLike
 from pathlib import Path
-from time import monotonic
 
 from effprobe.backends.targets import Request
 from effprobe.comparison import entrants, layout
@@ -26,9 +23,7 @@ from effprobe.results.profile import Limits, ProfileRow
 from effprobe.results.records import Failure
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Case, Settings
-from effprobe.verbs.keeping import keep
-
-AnyPath = str | PathLike[str]
+from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
 
 # All are loaded twice in one worker.
 _MOST_ROWS = 12
@@ -59,7 +54,7 @@ def profile(
     progress: bool = True,
 ) -> Profile:
     """Time each layer of one model or a few. Models and keywords are as in `compare`."""
-    started, began = datetime.now(UTC), monotonic()
+    watch = Stopwatch()
     request = Request.parse(
         backend=backend,
         device=device,
@@ -123,8 +118,8 @@ def profile(
     result = Profile(
         verb="profile",
         command=command_line(["profile", *field.references], options),
-        started=started,
-        wall_s=monotonic() - began,
+        started=watch.started,
+        wall_s=watch.elapsed_s,
         interrupted=False,
         settings={"seed": settings.seed, "allocator": engine.settings.allocator},
         machine=machine,

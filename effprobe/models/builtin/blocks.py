@@ -1,6 +1,8 @@
 """The blocks of BlockSwap (Turner et al., arXiv 1906.04113), in the paper's notation."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from effprobe.errors import UsageError
@@ -11,6 +13,16 @@ _NOTATION = re.compile(
     rf"S|G\((?P<g>{_NUMBER}|N(?:/{_NUMBER})?)\)|B\((?P<b>{_NUMBER})\)"
     rf"|BG\((?P<bg_b>{_NUMBER}),(?P<bg_g>{_NUMBER}|M(?:/{_NUMBER})?)\)"
 )
+
+
+@dataclass(frozen=True)
+class Place:
+    """The shapes at one position of a backbone. `side` is that of the map that comes in."""
+
+    inputs: int
+    outputs: int
+    stride: int
+    side: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,19 @@ class BlockType:
         if width % parts:
             raise UsageError(f"{self.notation} cannot be built: {parts} does not divide {width}.")
         return width // parts
+
+
+def stages_of(
+    channels: int, side: int, widths: Sequence[int], depths: Sequence[int]
+) -> list[list[Place]]:
+    """After a stem with that output. Each later stage starts by halving the map."""
+    stages: list[list[Place]] = []
+    for outputs, depth in zip(widths, depths, strict=True):
+        stride = 2 if stages else 1
+        first = Place(channels, outputs, stride, side)
+        channels, side = outputs, math.ceil(side / stride)
+        stages.append([first, *[Place(outputs, outputs, 1, side)] * (depth - 1)])
+    return stages
 
 
 def parse_blocks(text: str) -> tuple[BlockType, ...]:

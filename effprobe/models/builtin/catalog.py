@@ -1,11 +1,12 @@
 """The names of the built-in models, and what each one stands for."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from effprobe.errors import UsageError
-from effprobe.models.builtin.blocks import BlockType, parse_blocks
+from effprobe.models.builtin.blocks import BlockType, Place, parse_blocks, stages_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -34,7 +35,23 @@ _PREACT = {"preact_resnet18": (2, 2, 2, 2), "preact_resnet34": (3, 4, 6, 3)}
 _WIDE = re.compile(r"wrn_([0-9]{1,9})_([0-9]{1,9})")
 _DEEPEST, _WIDEST = 1204, 32
 
-NAMES = [*_V1, *_V2, "wrn_16_2", "wrn_40_2", *_PREACT]
+# The mixed networks that BlockSwap's authors released, under the names of their files.
+_PUBLISHED = {
+    "bs150k": "wrn_40_2:BG(2,2) BG(2,M/16) BG(4,M/8) G(N) G(N) BG(2,4) G(N/4) G(N/4) G(N/2) "
+    "BG(4,M/2) BG(2,8) BG(2,M/4) BG(2,M/16) BG(4,M/2) BG(4,M/8) BG(2,M/2) BG(4,M/4) B(4)",
+    "bs200k": "wrn_40_2:BG(2,16) BG(2,16) B(4) G(N) BG(2,M/16) G(N) BG(2,8) B(2) BG(2,M/2) "
+    "G(N/16) BG(2,M/4) BG(2,M/8) G(N/2) BG(2,16) BG(2,8) BG(2,16) BG(2,8) BG(2,M/4)",
+    "bs400k": "wrn_40_2:S G(N/16) G(N) G(2) B(2) G(8) G(N/2) G(N/16) G(8) G(16) G(N/8) G(4) "
+    "G(N/4) G(N/4) BG(2,4) G(N/8) G(N/8) BG(2,M/16)",
+    "bs800k": "wrn_40_2:B(4) S BG(2,16) G(4) G(8) B(4) G(4) S G(16) G(2) S G(N/16) G(N/8) G(2) "
+    "G(2) BG(2,M/8) BG(2,M/4) G(8)",
+    "bs_imagenet_1": "preact_resnet34:G(8) BG(2,M/2) BG(2,M/2) S G(2) G(N/2) B(2) G(16) BG(2,16) "
+    "BG(2,M/16) G(N/4) BG(2,2) BG(2,8) BG(2,M/2) G(N/4) BG(2,4)",
+    "bs_imagenet_2": "preact_resnet34:BG(2,M/4) G(N/4) BG(2,8) S BG(2,M/4) BG(2,M/16) BG(2,M/8) "
+    "S BG(2,2) BG(2,8) BG(2,4) G(4) S S G(N) BG(2,M/8)",
+}
+
+NAMES = [*_V1, *_V2, "wrn_16_2", "wrn_40_2", *_PREACT, *_PUBLISHED]
 
 
 @dataclass(frozen=True)
@@ -43,24 +60,48 @@ class Architecture:
     size: int = 224
     classes: int = 1000
     blocks: tuple[BlockType, ...] = ()
+    """Only backbones have any."""
 
-    def module(self, classes: int | None) -> "nn.Module":
+    @property
+    def reference(self) -> str:
+        """As a MODEL."""
+        notations = [block.notation for block in self.blocks]
+        if set(notations) <= {"S"}:
+            return self.name
+        return f"{self.name}:{' '.join(notations if len(set(notations)) > 1 else notations[:1])}"
+
+    @property
+    def places(self) -> list[Place]:
+        return [place for stage in self.stages for place in stage]
+
+    @property
+    def stages(self) -> list[list[Place]]:
+        if self.name in _PREACT:
+            return stages_of(64, math.ceil(self.size / 4), (64, 128, 256, 512), _PREACT[self.name])
+        width = int(self.name.rpartition("_")[2])
+        widths = [channels * width for channels in (16, 32, 64)]
+        return stages_of(16, self.size, widths, [len(self.blocks) // 3] * 3)
+
+    def module(self) -> "nn.Module":
         from effprobe.models.builtin import residual, shufflenet_v1, shufflenet_v2
 
-        classes = classes or self.classes
+        classes = self.classes
         if self.name in _V1:
             return shufflenet_v1.ShuffleNetV1(*_V1[self.name], classes)
         if self.name in _V2:
             return shufflenet_v2.ShuffleNetV2(_V2[self.name], classes)
-        if self.name in _PREACT:
-            return residual.preact_resnet(_PREACT[self.name], self.blocks, classes)
-        return residual.wide_resnet(int(self.name.rpartition("_")[2]), self.blocks, classes)
+        build = residual.preact_resnet if self.name in _PREACT else residual.wide_resnet
+        return build(self.stages, self.blocks, classes)
 
 
 def find(text: str) -> Architecture | None:
     """`NAME` or `NAME:BLOCKS`, in any letter case, with `-` or `.` for `_`."""
     name, colon, blocks = text.partition(":")
     name = re.sub(r"[-.]", "_", name.strip().lower())
+    if name in _PUBLISHED:
+        if colon:
+            raise UsageError(f"{name} has its blocks already. Use wrn_D_K or a preact_resnet.")
+        return find(_PUBLISHED[name])
     if name in _V1 or name in _V2:
         if colon:
             raise UsageError(f"{name} has no blocks to swap. Use wrn_D_K or a preact_resnet.")

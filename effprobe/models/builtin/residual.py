@@ -5,15 +5,18 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from effprobe.models.builtin.blocks import BlockType
+from effprobe.models.builtin.blocks import BlockType, Place
 from effprobe.models.builtin.layers import conv_bn_relu
+
+Stages = Sequence[Sequence[Place]]
 
 
 class Block(nn.Module):
     """BatchNorm and ReLU come before each conv, and nothing follows the addition."""
 
-    def __init__(self, kind: BlockType, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, kind: BlockType, place: Place) -> None:
         super().__init__()
+        inputs, outputs, stride = place.inputs, place.outputs, place.stride
         self.activate = nn.Sequential(*_bn_relu(inputs))
         convs = kind.convs(inputs, outputs)
         strided = [conv.kernel for conv in convs].index(3)
@@ -32,37 +35,34 @@ class Block(nn.Module):
         return y
 
 
-def wide_resnet(width: int, blocks: Sequence[BlockType], classes: int) -> nn.Module:
-    stages = [(channels * width, len(blocks) // 3) for channels in (16, 32, 64)]
-    return _network([_conv(3, 16, 3)], 16, stages, blocks, _bn_relu(64 * width), classes)
+class Residual(nn.Sequential):
+    """`stem`, the stages from `stage1` on, `pool` and `fc`."""
 
 
-def preact_resnet(depths: Sequence[int], blocks: Sequence[BlockType], classes: int) -> nn.Module:
+def wide_resnet(stages: Stages, blocks: Sequence[BlockType], classes: int) -> Residual:
+    return _network([_conv(3, 16, 3)], stages, blocks, _bn_relu(stages[-1][-1].outputs), classes)
+
+
+def preact_resnet(stages: Stages, blocks: Sequence[BlockType], classes: int) -> Residual:
     stem = [*conv_bn_relu(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1)]
-    stages = list(zip((64, 128, 256, 512), depths, strict=True))
-    return _network(stem, 64, stages, blocks, [], classes)
+    return _network(stem, stages, blocks, [], classes)
 
 
 def _network(
     stem: list[nn.Module],
-    channels: int,
-    stages: Sequence[tuple[int, int]],
+    stages: Stages,
     blocks: Sequence[BlockType],
     last: list[nn.Module],
     classes: int,
-) -> nn.Module:
+) -> Residual:
     parts: OrderedDict[str, nn.Module] = OrderedDict(stem=nn.Sequential(*stem))
     kinds = iter(blocks)
-    for number, (outputs, depth) in enumerate(stages, start=1):
-        stage = parts[f"stage{number}"] = nn.Sequential()
-        for position in range(depth):
-            stride = 2 if number > 1 and position == 0 else 1
-            stage.append(Block(next(kinds), channels, outputs, stride))
-            channels = outputs
+    for number, places in enumerate(stages, start=1):
+        parts[f"stage{number}"] = nn.Sequential(*(Block(next(kinds), x) for x in places))
     parts["pool"] = nn.Sequential(*last, nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    parts["fc"] = classifier = nn.Linear(channels, classes)
+    parts["fc"] = classifier = nn.Linear(stages[-1][-1].outputs, classes)
     nn.init.zeros_(classifier.bias)
-    return nn.Sequential(parts)
+    return Residual(parts)
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:
