@@ -1,9 +1,12 @@
 import os
 import shutil
 
+import fashion
 import pytest
 import torch
 from hypothesis import settings
+
+from effprobe.training.data import read_data
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -32,3 +35,14 @@ def browser():
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="session")
+def all_images():
+    return read_data(fashion.folder())
+
+
+@pytest.fixture(scope="session")
+def images(all_images, tmp_path_factory):
+    """A folder with enough of them to learn from in seconds."""
+    return fashion.write_idx(all_images, tmp_path_factory.mktemp("data") / "fashion", 1024, 500)

@@ -17,15 +17,11 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+from commands import COMMAND, run
 
 import effprobe
 
-COMMAND = [sys.executable, "-m", "effprobe"]
 SMALL = ["--width", "16", "--size", "6", "--depth", "1", "--max-time", "0.001s"]
-
-
-def run(*words, **options):
-    return subprocess.run([*COMMAND, *words], capture_output=True, text=True, **options)
 
 
 @pytest.fixture(scope="module")

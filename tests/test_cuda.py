@@ -3,10 +3,14 @@ import pytest
 import torch
 from networks import TINY, Faulty, groups_of, models_of, open_session, output_of, relative_error
 from onnx import TensorProto, helper, save
+from plain_fisher import plain_fisher
 
 import effprobe
 from effprobe.backends import onnx_sessions
+from effprobe.blockswap.fisher import Scorer
+from effprobe.blockswap.scoring import Scoring
 from effprobe.guidelines.guideline import pointwise
+from effprobe.models.builtin.catalog import find
 from effprobe.models.stack import Stack
 from effprobe.results.target import Target
 from effprobe.timing.engine import Engine
@@ -140,3 +144,32 @@ def test_a_profile_is_in_kernel_times_that_land_on_the_layers(backend):
     assert layers.madds.sum() == row.cost.madds
     assert layers.time_ms[layers.kind == "no layer"].sum() < 0.05 * layers.time_ms.sum()
     assert (layers.time_ms[layers.madds > 0] > 0).all()
+
+
+def test_replayed_blocks_score_as_the_plain_formula_does(all_images, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    minibatch = Scoring.of(find("wrn_16_1"), all_images, 32, on_cuda(), 0)
+    images, labels = (torch.tensor(x).cuda() for x in (minibatch.images, minibatch.labels))
+    scorer = Scorer(find("wrn_16_1"), images, labels)
+    for seed, blocks in enumerate(["S", "G(N/2)", "BG(2,4)", "S G(N/2) BG(2,4) S G(N) B(2)", "S"]):
+        architecture = find(f"wrn_16_1:{blocks}")
+        tuned, network = scorer.score(architecture.blocks, seed), architecture.module()
+        scorer.copy_weights(architecture.blocks, network)
+        assert tuned == pytest.approx(plain_fisher(network.cuda(), images, labels), rel=1e-2)
+
+
+def test_a_search_and_a_student_in_mixed_precision(images, tmp_path):
+    search = effprobe.blockswap(
+        "wrn_16_1", data=images, device="cuda", max_params="80K", samples=30, out=tmp_path
+    )
+    assert search.rows[0].target.mode == "graph" and search.winner
+    settings = {"data": images, "device": "cuda", "epochs": 6, "batch": 32, "augment": False}
+    teacher = effprobe.train("wrn_16_1", precision="bf16", out=tmp_path / "teacher", **settings)
+    student = effprobe.train(
+        tmp_path / "winner.json",
+        teacher=teacher.checkpoint,
+        precision="fp16",
+        out=tmp_path / "student",
+        **settings,
+    )
+    assert min(teacher.accuracy, student.accuracy) > 50

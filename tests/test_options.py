@@ -1,7 +1,7 @@
 import pytest
 
 import effprobe
-from effprobe.options import seconds
+from effprobe.options import amount, byte_size, rate, seconds, share, time_or_share
 from effprobe.results.privacy import anonymous
 
 
@@ -10,6 +10,38 @@ from effprobe.results.privacy import anonymous
 )
 def test_times_as_people_type_them(text, value):
     assert seconds("--max-time", text) == value
+
+
+@pytest.mark.parametrize(
+    ("read", "value", "spellings"),
+    [
+        (amount, 400_000, ["400k", "400 K", "0.4M", "400,000", "400_000", "4e5", 400_000, 4e5]),
+        (amount, 4_100_000, ["4.1M"]),
+        (byte_size, 200e6, ["200MB", "200 mb", "0.2GB", "200\N{NO-BREAK SPACE}MB"]),
+        (byte_size, 200 * 2**20, ["200 MiB"]),
+        (time_or_share, (5, False), ["5ms", "5 ms", "0.005s", "5000us", "5000 \N{MICRO SIGN}s"]),
+        (time_or_share, (0.7, True), ["0.7x", ".7 X", "70%"]),
+        (share, 0.05, ["5%", "5 %"]),
+        (rate, 2000, ["2000/s", "2k/s"]),
+    ],
+)
+def test_quantities_as_people_type_them(read, value, spellings):
+    assert [read("--option", each) for each in spellings] == [value] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    ("read", "texts"),
+    [
+        (amount, ["1,5M", "1,500K", "-1", "0", "nan", "1e999", "5ms", "", True]),
+        (byte_size, ["200", "200M"]),
+        (time_or_share, ["5", 5, "5mb"]),
+        (share, ["5", "0.05"]),
+    ],
+)
+def test_a_quantity_that_would_be_a_guess_is_refused(read, texts):
+    for text in texts:
+        with pytest.raises(effprobe.UsageError, match="--option takes"):
+            read("--option", text)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Writes the ONNX graph of a built-in residual network, or of one block, without torch's exporter.
+"""Writes the ONNX graph of a built-in residual network without torch's exporter.
 
 A search needs hundreds of graphs, and the exporter takes seconds for each. The nodes are the ones
 that it would write, which a test checks.
@@ -14,13 +14,13 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, fx, nn
 
-from effprobe.models.builtin.residual import Block, Residual
+from effprobe.models.builtin.residual import Residual
 
 _MOST_BYTES_IN_ONE_FILE = 2**30
 
 
 def takes(module: nn.Module) -> bool:
-    if not isinstance(module, Residual | Block):
+    if not isinstance(module, Residual):
         return False
     weights = list(module.parameters())
     small = sum(each.nbytes for each in weights) < _MOST_BYTES_IN_ONE_FILE

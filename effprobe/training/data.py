@@ -8,7 +8,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from effprobe.errors import CannotRun, UsageError, first_line
+from effprobe.errors import CannotRun, UsageError
 from effprobe.options import choices
 from effprobe.report.text import printable
 from effprobe.results.privacy import anonymous
@@ -76,5 +76,5 @@ def _download(root: Path, name: str) -> Path:
         with contextlib.redirect_stdout(sys.stderr):
             getattr(datasets, kind)(root, download=True)
     except (OSError, RuntimeError) as error:
-        raise CannotRun(f"Cannot download {name}: {first_line(error)}") from None
+        raise CannotRun(f"Cannot download {name}: {' '.join(str(error).split())}") from None
     return root / made

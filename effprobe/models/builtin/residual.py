@@ -36,7 +36,7 @@ class Block(nn.Module):
 
 
 class Residual(nn.Sequential):
-    """`stem`, the stages from `stage1` on, `pool` and `fc`."""
+    """Blocks and stock layers. A whole one has `stem`, `stage1` and so on, `pool` and `fc`."""
 
 
 def wide_resnet(stages: Stages, blocks: Sequence[BlockType], classes: int) -> Residual:
