@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from effprobe.report.search import Search
     from effprobe.report.side_by_side import SideBySide
     from effprobe.report.training import Training
+    from effprobe.report.vetting import Vetting
     from effprobe.verbs.blockswap import blockswap
     from effprobe.verbs.compare import compare
     from effprobe.verbs.count import count
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from effprobe.verbs.profile import profile
     from effprobe.verbs.report import report
     from effprobe.verbs.train import train
+    from effprobe.verbs.vet import assert_fit, vet
 
 __all__ = [
     "CannotRun",
@@ -35,6 +37,8 @@ __all__ = [
     "SideBySide",
     "Training",
     "UsageError",
+    "Vetting",
+    "assert_fit",
     "blockswap",
     "compare",
     "count",
@@ -45,6 +49,7 @@ __all__ = [
     "register_formula",
     "report",
     "train",
+    "vet",
 ]
 
 # Names load on first use, so that `import effprobe` and `--help` are instant.
@@ -64,6 +69,9 @@ _HOMES = {
     "Training": "report.training",
     "blockswap": "verbs.blockswap",
     "train": "verbs.train",
+    "Vetting": "report.vetting",
+    "vet": "verbs.vet",
+    "assert_fit": "verbs.vet",
     "profile": "verbs.profile",
     "compare": "verbs.compare",
     "report": "verbs.report",
@@ -73,7 +81,7 @@ _HOMES = {
 }
 
 # A subpackage binds its name here when first imported, which would hide the verb of that name.
-for _verb in ("blockswap", "guidelines", "report"):
+for _verb in ("blockswap", "guidelines", "report", "vet"):
     importlib.import_module(f"effprobe.{_verb}")
     del globals()[_verb]
 

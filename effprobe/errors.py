@@ -1,6 +1,6 @@
 """Errors whose message is meant for the user."""
 
-GATE_FAILED, GATE_UNDECIDED = 1, 3
+EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3, "could not run": 4}
 
 
 class EffprobeError(Exception):
@@ -17,6 +17,14 @@ class UsageError(EffprobeError):
 
 class CannotRun(EffprobeError):
     """The request is valid, but this machine cannot carry it out."""
+
+
+class ExportFailed(CannotRun):
+    """The model has no ONNX graph."""
+
+
+class LeftOnCpu(CannotRun):
+    """A runtime would run a part of the model elsewhere than it was asked to."""
 
 
 def described(error: BaseException) -> str:

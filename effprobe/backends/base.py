@@ -2,7 +2,7 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -63,6 +63,10 @@ class Session(ABC):
 
     @abstractmethod
     def runner(self, mode: Mode) -> Runner: ...
+
+    @abstractmethod
+    def feed(self, values: Sequence[NDArray[Any]]) -> None:
+        """Other values, of the same shapes, for the calls that follow."""
 
     @abstractmethod
     def outputs(self) -> list[NDArray[Any]]:

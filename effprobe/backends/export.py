@@ -10,7 +10,7 @@ from typing import Any
 from effprobe.backends import onnx_wheels
 from effprobe.backends.base import inputs_for
 from effprobe.backends.cache import cache_folder, digest, file_digest
-from effprobe.errors import CannotRun, described
+from effprobe.errors import ExportFailed, described
 from effprobe.models.base import Model
 from effprobe.results.target import Precision, Target
 
@@ -66,7 +66,9 @@ def _export(model: Model, target: Target, seed: int, path: Path) -> None:
 
     network, inputs = network_for(model, target, seed), inputs_for(model, target)
     if isinstance(network.module, torch.jit.ScriptModule):
-        raise CannotRun("torch's exporter takes no TorchScript. Give the module or an ONNX file.")
+        raise ExportFailed(
+            "torch's exporter takes no TorchScript. Give the module or an ONNX file."
+        )
     tensors, opset = tuple(network.tensors(inputs, seed, blank=False)), opset_for(target.precision)
     if residual_export.takes(network.module):
         residual_export.write(network.module, tensors[0], opset, path)
@@ -76,7 +78,7 @@ def _export(model: Model, target: Target, seed: int, path: Path) -> None:
             Flat(network, inputs), tensors, opset_version=opset, verbose=False
         )
     except torch.onnx.errors.OnnxExporterError as error:
-        raise CannotRun(
+        raise ExportFailed(
             f"It does not export to ONNX: {described(error.__cause__ or error)}"
         ) from None
     program.save(path)  # in two files, past 2 GB

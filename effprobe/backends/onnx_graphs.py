@@ -1,12 +1,18 @@
-"""Reading what ONNX Runtime's optimizer did, and a tiny graph to try a target with."""
+"""Reading what ONNX Runtime's optimizer did, and plain graphs to try a target with."""
 
+import itertools
+import math
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from effprobe.backends.export import opset_for
+from effprobe.models.stack import Conv
 from effprobe.results.records import Rewrite
 from effprobe.results.target import Precision
 
@@ -32,13 +38,23 @@ def rewrite_between(exported: Path, optimized: Path) -> Rewrite:
     )
 
 
-def write_one_conv(path: Path, precision: Precision) -> None:
-    element = _ELEMENT_TYPES[precision]
-    x, y = (helper.make_tensor_value_info(name, element, [1, 8, 4, 4]) for name in "xy")
-    weight = helper.make_tensor("w", element, [8, 8, 1, 1], [1.0] * 64)
-    graph = helper.make_graph(
-        [helper.make_node("Conv", ["x", "w"], ["y"])], "probe", [x], [y], [weight]
-    )
+def write_convs(
+    path: Path, convs: Sequence[Conv], shape: Sequence[int], precision: Precision
+) -> None:
+    """A chain that ends as wide as it starts, with weights that keep the size of its input."""
+    element, rng = _ELEMENT_TYPES[precision], np.random.default_rng(0)
+    maps = ["x", *(f"map{number}" for number in range(len(convs)))]
+    nodes, weights = [], []
+    for conv, (source, result) in zip(convs, itertools.pairwise(maps), strict=True):
+        values = rng.standard_normal((conv.outputs, conv.inputs // conv.groups, *[conv.kernel] * 2))
+        values = (values / math.sqrt(values[0].size)).astype(
+            helper.tensor_dtype_to_np_dtype(element)
+        )
+        weights.append(numpy_helper.from_array(values, f"{result}.weight"))
+        settings: Any = {"group": conv.groups, "pads": [conv.kernel // 2] * 4}
+        nodes.append(helper.make_node("Conv", [source, weights[-1].name], [result], **settings))
+    x, y = (helper.make_tensor_value_info(name, element, shape) for name in (maps[0], maps[-1]))
+    graph = helper.make_graph(nodes, "convs", [x], [y], weights)
     # make_model's default versions are newer than ONNX Runtime accepts.
     opsets = [helper.make_opsetid("", opset_for(precision))]
     onnx.save(helper.make_model(graph, ir_version=10, opset_imports=opsets), path)

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from effprobe.backends import export, onnx_wheels
 from effprobe.backends.base import Runner, Session
 from effprobe.backends.cache import check_cache
-from effprobe.backends.onnx_graphs import rewrite_between, write_one_conv
+from effprobe.backends.onnx_graphs import rewrite_between, write_convs
 from effprobe.backends.onnx_sessions import open_session
 from effprobe.errors import CannotRun
 from effprobe.models.base import Model
 from effprobe.models.inputs import arrays
 from effprobe.models.onnx_proto import CODES, TYPES
+from effprobe.models.stack import Conv
 from effprobe.results.target import Mode, Target
 
 _CACHE_LINE = 64
@@ -69,7 +70,7 @@ class OrtSession(Session):
         check_cache()
         with tempfile.TemporaryDirectory() as scratch:
             probe, optimized = Path(scratch, "probe.onnx"), Path(scratch, "optimized.onnx")
-            write_one_conv(probe, target.precision)
+            write_convs(probe, [Conv(8, 8)], (1, 8, 4, 4), target.precision)
             from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
             try:
@@ -107,6 +108,16 @@ class OrtSession(Session):
             launch=functools.partial(self._run, _run_options(mode, wait=False)),
             wait=functools.partial(torch.cuda.synchronize, self._target.device_index),
         )
+
+    def feed(self, values: Sequence[NDArray[Any]]) -> None:
+        for buffer, each in zip(self._inputs, values, strict=True):
+            if not self._target.on_cuda:
+                buffer[...] = each
+                continue
+            import torch
+
+            buffer.copy_(torch.tensor(each))
+            torch.cuda.synchronize(self._target.device_index)
 
     def outputs(self) -> list[NDArray[Any]]:
         fetched = self._fetched()

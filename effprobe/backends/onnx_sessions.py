@@ -4,11 +4,12 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from effprobe.errors import CannotRun
+from effprobe.errors import CannotRun, LeftOnCpu
 from effprobe.results.target import Target
 
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
+_MOST_NAMED = 3
 
 # Symbolic sizes are worked out with these, which ONNX Runtime keeps on the CPU by design.
 _SHAPE_ARITHMETIC = {
@@ -98,13 +99,15 @@ def _refuse_fall_back(session: Any, provider: str, may_stay: set[str]) -> None:
             f"Install the {libraries if provider == _CUDA else 'libraries that it needs.'}"
         )
     parts = session.get_provider_graph_assignment_info()
-    on_cpu = {x.op_type for part in parts if part.ep_name != provider for x in part.get_nodes()}
+    on_cpu = [x for part in parts if part.ep_name != provider for x in part.get_nodes()]
     if any(part.ep_name == provider for part in parts):
-        on_cpu -= may_stay
+        on_cpu = [node for node in on_cpu if node.op_type not in may_stay]
     if on_cpu:
-        raise CannotRun(
-            f"{provider} would leave {', '.join(sorted(on_cpu))} on the CPU. "
-            "Use another --precision, --provider or --backend."
+        names = [node.name for node in on_cpu[:_MOST_NAMED] if node.name]
+        which = f" ({', '.join(names + ['...'] * (len(on_cpu) > _MOST_NAMED))})" * bool(names)
+        raise LeftOnCpu(
+            f"{provider} would leave {', '.join(sorted({x.op_type for x in on_cpu}))} on the "
+            f"CPU{which}. Use another --precision, --provider or --backend."
         )
 
 

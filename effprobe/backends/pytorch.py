@@ -1,7 +1,7 @@
 """PyTorch, eagerly, compiled or replayed from a CUDA graph."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -83,6 +83,10 @@ class TorchSession(Session):
             )
             return Runner(call=trip, activate=self._activate)
         return Runner(call=call, launch=launch, wait=wait, activate=self._activate)
+
+    def feed(self, values: Sequence[NDArray[Any]]) -> None:
+        for buffer, each in zip(self._inputs, values, strict=True):
+            buffer.copy_(torch.tensor(each))
 
     def outputs(self) -> list[NDArray[Any]]:
         return list(map(as_array, results_in(self._output)))

@@ -7,10 +7,9 @@ from typing import Any
 from onnxruntime import quantization
 
 from effprobe.errors import CannotRun
-from effprobe.models.inputs import Input, arrays
+from effprobe.models.inputs import Input
 from effprobe.models.onnx_file import OnnxFile
-
-_CALIBRATION_INPUTS = 4
+from effprobe.models.variety import varied
 
 
 def quantize(source: Path, destination: Path, inputs: list[Input], seed: int) -> None:
@@ -18,13 +17,13 @@ def quantize(source: Path, destination: Path, inputs: list[Input], seed: int) ->
     file = OnnxFile.read(source)
     if file.precision:
         raise CannotRun(f"The file is in {file.precision} already. Time it without --precision.")
-    kinds = [node.op_type for node in file.model.graph.node]
-    if kinds.count("Conv") > sum(map(kinds.count, ("MatMul", "Gemm", "LSTM"))):
+    if file.mostly_convs:
         quantization.quantize_static(
             source,
             destination,
             _Examples(file, inputs, seed),
             per_channel=True,
+            reduce_range=True,  # or sums saturate on CPUs without VNNI
             activation_type=quantization.QuantType.QUInt8,
             use_external_data_format=True,
         )
@@ -41,9 +40,9 @@ class _Examples:
         self._feeds: Iterator[dict[str | None, Any]] = (
             {
                 stated.name: values.astype(stated.dtype)
-                for stated, values in zip(file.inputs, arrays(inputs, seed + number), strict=True)
+                for stated, values in zip(file.inputs, feed, strict=True)
             }
-            for number in range(1, _CALIBRATION_INPUTS + 1)
+            for _, feed in varied(inputs, seed + 1)
         )
 
     def get_next(self) -> dict[str | None, Any] | None:

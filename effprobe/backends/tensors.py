@@ -41,3 +41,20 @@ def with_transfers(
         fetch()
 
     return whole_trip
+
+
+def saved_bytes(module: torch.nn.Module) -> int:
+    """The size of the file that its weights make, without writing one."""
+
+    class Counter:
+        size = 0
+
+        def write(self, content: bytes) -> int:
+            self.size += len(content)
+            return len(content)
+
+        def flush(self) -> None: ...
+
+    counter: Any = Counter()
+    torch.save(module.state_dict(), counter)
+    return int(counter.size)

@@ -11,7 +11,6 @@ from effprobe.blockswap.table import Bench
 from effprobe.models.builtin.blocks import parse_blocks
 from effprobe.results.comparison import ModelRow
 from effprobe.results.search import Candidate, Ceilings
-from effprobe.timing.engine import Progress
 
 _SINGLE_BLOCK_FINALISTS = 3
 _MOST_HEATS = 3
@@ -25,7 +24,6 @@ class Finals:
     scoring: Scoring | None
     journal: Journal
     finalists: int
-    progress: Progress
     rows: list[ModelRow] = field(default_factory=list)
     _timed: dict[str, ModelRow] = field(default_factory=dict)
     _used: dict[str, float] = field(default_factory=dict)
@@ -86,7 +84,7 @@ class Finals:
                 scoring.score, (self.scoring, races)
             ):
                 races[number][0][blocks][:] = scores
-                self.progress("Scoring", min((done := done + 1) / expected, 0.99))
+                self.bench.engine.progress("Scoring", min((done := done + 1) / expected, 0.99))
                 self.journal.write(self.draw, if_due=True)
         finally:
             self.journal.write(self.draw)

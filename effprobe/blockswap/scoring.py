@@ -49,7 +49,7 @@ def score(
     from effprobe.blockswap.fisher import Scorer
 
     scoring, races = job
-    torch.set_num_threads(usable_cpus())
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     if scoring.device.on_cuda:
         torch.cuda.set_device(scoring.device.device_index)
         torch.backends.cudnn.benchmark = True

@@ -66,13 +66,11 @@ class Bench:
         return seats
 
     def time(self, cases: Sequence[Case]) -> list[Measurement]:
-        timings = self.engine.measure([cases])
-        if timings.stopped_by:
-            raise timings.stopped_by
-        for each in timings.comparisons[0]:
+        (found,) = self.engine.measure([cases]).whole()
+        for each in found:
             if each.failure:
                 raise CannotRun(f"A network could not be timed: {each.failure.detail}")
-        return timings.comparisons[0]
+        return found
 
     def ratios(
         self, networks: Sequence[Blocks], blocks: Sequence[LoneBlock] = ()

@@ -16,6 +16,7 @@ from effprobe.cli.guidelines import guidelines
 from effprobe.cli.profile import profile
 from effprobe.cli.report import report
 from effprobe.cli.train import train
+from effprobe.cli.vet import vet
 from effprobe.errors import CannotRun, EffprobeError
 
 app = typer.Typer(
@@ -28,6 +29,7 @@ app.command()(guidelines)
 app.command()(count)
 app.command()(compare)
 app.command()(profile)
+app.command()(vet)
 app.command()(blockswap)
 app.command()(train)
 app.command()(report)

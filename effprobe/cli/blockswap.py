@@ -10,7 +10,7 @@ from effprobe.cli import options
 from effprobe.cli.console import say
 from effprobe.cli.options import BUDGETS, DATA, option
 from effprobe.cli.showing import resumable, show
-from effprobe.errors import GATE_FAILED
+from effprobe.errors import EXIT_CODES
 
 _SEARCH = "Search"
 
@@ -84,4 +84,4 @@ def blockswap(
     if result.winner and out:
         say(f"Winner: {out / 'winner.json'}")
     if result.data and not result.winner:
-        raise typer.Exit(GATE_FAILED)
+        raise typer.Exit(EXIT_CODES["fail"])

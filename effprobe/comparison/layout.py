@@ -1,6 +1,6 @@
 """Sorts the models and targets into groups, each of which is timed in the same rounds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from effprobe.errors import UsageError
 from effprobe.models.settling import Settled
 from effprobe.models.subject import Subject
 from effprobe.results.comparison import Inspection, ModelRow
-from effprobe.results.records import Failure, Measurement
+from effprobe.results.records import Failure, Measurement, Replicate
 from effprobe.results.target import Target
 from effprobe.timing.engine import Prepared
 from effprobe.timing.plan import Case
@@ -31,11 +31,14 @@ class Seat:
     measurement: Measurement = field(default_factory=Measurement)
     baseline: bool = False
     label: str = ""
+    is_open: Callable[[Sequence[Replicate]], bool] | None = None
 
     @property
     def case(self) -> Case:
         batch = self.settled.batch if self.settled else self.asked.batch
-        return Case(self.subject, self.asked.model_copy(update={"batch": batch}))
+        return Case(
+            self.subject, self.asked.model_copy(update={"batch": batch}), is_open=self.is_open
+        )
 
     @property
     def input(self) -> str:
@@ -96,7 +99,7 @@ def seats_for(
                 continue
             settled = outcome.settled[target.batch if request.batch else None]
             seat = Seat(outcome, target, None if isinstance(settled, str) else settled)
-            why = contradiction(target) or _unfit(outcome, target) or refusals.get(target)
+            why = contradiction(target) or unfit(outcome, target) or refusals.get(target)
             if why := why or (settled if isinstance(settled, str) else None):
                 seat.failure = Failure(kind="cannot run", detail=why)
             seats.append(seat)
@@ -137,7 +140,7 @@ def grouped(seats: Sequence[Seat]) -> dict[str, list[Seat]]:
     return {titles[key]: group for key, group in groups.items()}
 
 
-def _unfit(subject: Subject, target: Target) -> str | None:
+def unfit(subject: Subject, target: Target) -> str | None:
     if subject.onnx_file and target.backend == "torch":
         return "An ONNX file runs through ONNX Runtime only."
     if subject.onnx_file and target.precision in ("fp16", "bf16"):

@@ -1,11 +1,12 @@
 """Checks the targets and builds the models, up to where each row is ready to be timed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from effprobe.backends.targets import Request, contradiction
 from effprobe.comparison.layout import Seat, seats_for
 from effprobe.errors import CannotRun, UsageError
 from effprobe.models.subject import Subject
+from effprobe.results.records import Failure
 from effprobe.results.target import Target
 from effprobe.timing.engine import Engine
 
@@ -13,9 +14,18 @@ from effprobe.timing.engine import Engine
 def prepared_seats(
     engine: Engine, subjects: Sequence[Subject], targets: Sequence[Target], request: Request
 ) -> list[Seat]:
-    refusals = engine.refusals([each for each in targets if not contradiction(each)])
     staged = engine.stage(subjects, [*request.batch] or [None])
-    seats = seats_for(dict(zip(subjects, staged, strict=True)), targets, request, refusals)
+    return seated(engine, dict(zip(subjects, staged, strict=True)), targets, request)
+
+
+def seated(
+    engine: Engine,
+    staged: Mapping[Subject, Subject | Failure],
+    targets: Sequence[Target],
+    request: Request,
+) -> list[Seat]:
+    refusals = engine.refusals([each for each in targets if not contradiction(each)])
+    seats = seats_for(staged, targets, request, refusals)
     ready = standing(seats)
     for seat, prepared in zip(ready, engine.prepare([x.case for x in ready]), strict=True):
         seat.prepared, seat.failure = prepared, prepared.failure

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from effprobe.results.counts import Kind
+from effprobe.results.counts import ConvShape, Kind
 
 Shape = Sequence[int]
 
@@ -13,13 +13,16 @@ class Work(NamedTuple):
     kind: Kind
     madds: int = 0
     element_ops: int = 0
+    conv: ConvShape | None = None
 
 
 def conv(output: Shape, weight: Shape, groups: int, *, bias: bool) -> Work:
     """Each output element takes one filter. Padding taps count, and groups shrink the filter."""
     elements = prod(output)
     kind = _conv_kind(weight[1], weight[2:], groups)
-    return Work(kind, elements * prod(weight[1:]), elements * bias)
+    pixels = elements // max(weight[0], 1)
+    shape = ConvShape(weight[1] * groups, weight[0], tuple(weight[2:]), groups, pixels)
+    return Work(kind, elements * prod(weight[1:]), elements * bias, shape)
 
 
 def transposed_conv(

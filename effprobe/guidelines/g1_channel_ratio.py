@@ -1,7 +1,17 @@
 """G1: a 1x1 conv moves the least memory when it has as many channels out as in."""
 
-from effprobe.guidelines.guideline import Guideline, Published, Variant, Width
+from effprobe.guidelines.guideline import (
+    MOST_IMAGE_CHANNELS,
+    Check,
+    Guideline,
+    Published,
+    Variant,
+    Width,
+    convs_where,
+    reshaped,
+)
 from effprobe.models.stack import Block, Conv
+from effprobe.results.counts import ConvShape
 
 
 def _variant(ratio: int, width: Width) -> Variant:
@@ -12,11 +22,24 @@ def _variant(ratio: int, width: Width) -> Variant:
     )
 
 
+def _is_unbalanced(conv: ConvShape) -> bool:
+    """At 1:4 the maps take a quarter more traffic. On one pixel, only the weights count."""
+    narrow, wide = sorted((conv.inputs, conv.outputs))
+    plain = conv.pointwise and conv.groups == 1 and conv.pixels > 1
+    return plain and narrow > MOST_IMAGE_CHANNELS and wide >= 4 * narrow
+
+
 G1 = Guideline(
     name="g1",
     title="Channel ratio",
     claim="At equal FLOPs, a 1x1 conv is fastest with as many channels out as in.",
     method="Each block is two 1x1 convs, from c1 to c2 channels and back, with c1:c2 as labelled.",
+    check=Check(
+        title="Unbalanced 1x1 convs",
+        advice="Give them about as many channels out as in.",
+        offenders=convs_where(_is_unbalanced),
+        alternative=lambda conv: reshaped(conv, groups=1, widening=1),
+    ),
     variants=lambda width: [_variant(ratio, width) for ratio in (1, 2, 6, 12)],
     controls=lambda width: [_variant(ratio, width) for ratio in (4, 16)],
     ladders=[("1:2", "1:6", "1:12"), ("1:4", "1:16")],

@@ -2,7 +2,16 @@
 
 import math
 
-from effprobe.guidelines.guideline import Guideline, Published, Variant, Width, pointwise
+from effprobe.guidelines.guideline import (
+    Check,
+    Guideline,
+    Published,
+    Variant,
+    Width,
+    convs_where,
+    pointwise,
+    reshaped,
+)
 
 
 def _variant(groups: int, width: Width) -> Variant:
@@ -19,6 +28,12 @@ G2 = Guideline(
     title="Group count",
     claim="At equal FLOPs, more groups in a 1x1 conv are slower.",
     method="Each block is one 1x1 conv with g groups, widened to keep its FLOPs.",
+    check=Check(
+        title="Convs with many groups",
+        advice="Use fewer groups and fewer channels.",
+        offenders=convs_where(lambda conv: conv.groups > 2 and not conv.depthwise),
+        alternative=lambda conv: reshaped(conv, groups=1, widening=conv.outputs / conv.inputs),
+    ),
     variants=lambda width: [_variant(groups, width) for groups in (1, 2, 4, 8)],
     controls=lambda width: [_variant(groups, width) for groups in (4, 16)],
     ladders=[("g=2", "g=4", "g=8"), ("g=4", "g=16")],

@@ -1,7 +1,9 @@
 """G4: ReLUs and additions have no FLOPs to speak of, yet they read and write whole maps."""
 
-from effprobe.guidelines.guideline import Guideline, Published, Variant, Width
+from effprobe.guidelines.guideline import Check, Guideline, Published, Variant, Width
 from effprobe.models.stack import Block, Conv
+
+_KINDS = ("element-wise", "normalisation", "data movement", "layout conversion")
 
 
 def _variant(label: str, width: Width, *, relu: bool = False, shortcut: bool = False) -> Variant:
@@ -25,6 +27,11 @@ G4 = Guideline(
         "Each block is a ResNet bottleneck (1x1, 3x3, 1x1), with or without its three ReLUs and "
         "its shortcut. The paper leaves the rest open: effprobe uses an inner width of c / 4, the "
         "input size of the other experiments, and one 1x1 conv in front as a stem."
+    ),
+    check=Check(
+        title="Element-wise work and data movement",
+        advice="Have fewer of them, or a runtime or mode that fuses them, which --explore tries.",
+        offenders=lambda layers: [n for n, layer in enumerate(layers) if layer.kind in _KINDS],
     ),
     variants=lambda width: [
         _variant("convs only", width),

@@ -37,6 +37,10 @@ class LayerClock(ABC):
         """In the order that they ran, timed over the profiled calls or the trace's kernels."""
 
 
+def clock_modules(targets: Sequence[Target]) -> set[str]:
+    return {CLOCKS[target.backend].partition(":")[0] for target in targets}
+
+
 def clock_type(backend: str) -> type[LayerClock]:
     module, name = CLOCKS[backend].split(":")
     found: type[LayerClock] = getattr(importlib.import_module(module), name)

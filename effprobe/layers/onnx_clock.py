@@ -40,6 +40,7 @@ class OrtClock(LayerClock):
             for own, x in given
         ]
         self._visits = count_by_node(file, inputs, seed)
+        self._inputs = [str(each.name) for each in inputs]
         self._exported = not model.onnx_file
 
     def layers(self, trace: GpuTrace) -> list[Layer]:
@@ -49,7 +50,9 @@ class OrtClock(LayerClock):
         if trace is not None:
             calls, stray = in_kernel_time(calls, trace, began_ns)
         nodes = [_node(each) for each in OnnxFile.read(self._optimized).model.graph.node]
-        layers = attributed(self._visits, nodes, calls, exported=self._exported)
+        layers = attributed(
+            self._visits, nodes, calls, exported=self._exported, inputs=self._inputs
+        )
         if stray:
             layers.append(stray_kernels(stray))
         return layers
@@ -89,10 +92,14 @@ def attributed(
     calls: list[list[Event]],
     *,
     exported: bool,
+    inputs: Sequence[str] = (),
 ) -> list[Layer]:
     original = [_node(each.step.node, calls_function=each.calls_function) for each in visits]
     groups, events = fusion.groups_of(original, nodes), _events_by_node(nodes, calls)
-    layers = []
+    writers = dict.fromkeys(inputs, -1) | {
+        x: place for place, own in enumerate(groups) for n in own.nodes for x in nodes[n].outputs
+    }
+    layers: list[Layer] = []
     for group in groups:
         node, own = nodes[group.nodes[0]], [visits[n] for n in group.members]
         sizes = next(iter(events[group.nodes[0]]), {}).get("args", {})
@@ -106,7 +113,12 @@ def attributed(
         else:
             layer = Layer(name="", op=node.op, kind="no layer")
         parts = [[event["dur"] / 1e3 for event in events[n]] for n in group.nodes]
-        layers.append(timed(layer, summed([each for each in parts if each])))
+        taken = (writers[x] for n in group.nodes for x in nodes[n].inputs if x and x in writers)
+        flow = {
+            "conv": next((each.conv for each in own if each.conv), None),
+            "reads": [place for place in dict.fromkeys(taken) if place != len(layers)],
+        }
+        layers.append(timed(layer, summed([x for x in parts if x])).model_copy(update=flow))
     claimed = {n for group in groups for n in group.members}
     gone = (x for n, x in enumerate(visits) if n not in claimed and x.operators)
     return layers + [_fused([each], "no node", 0, exported) for each in gone]

@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from effprobe.backends.pytorch import TorchSession
-from effprobe.cost.pytorch.inventory import Inventory, follow_exported_graphs
+from effprobe.cost.pytorch.footprints import Footprint
+from effprobe.cost.pytorch.inventory import Inventory, follow_exported_graphs, storages_of
 from effprobe.cost.pytorch.operators import KNOWN, tensors_in
 from effprobe.cost.pytorch.runners import RealRunner
 from effprobe.cost.pytorch.tracer import Tracer
@@ -18,6 +20,7 @@ from effprobe.errors import CannotRun
 from effprobe.layers.clock import NO_OPERATORS, GpuTrace, LayerClock, layer_of, summed, timed
 from effprobe.layers.kernels import kernel_times_ms, stray_kernels
 from effprobe.models.base import Model
+from effprobe.results.counts import ConvShape
 from effprobe.results.profile import Layer
 from effprobe.results.target import Target
 
@@ -62,7 +65,13 @@ class TorchClock(LayerClock):
             zip(self._layers, zip(*calls, strict=True), strict=True)
         ):
             parts.setdefault(layer.name if layer.op == _VIEWS else place, (layer, []))[1].append(ms)
-        layers = [timed(layer, summed(times)) for layer, times in parts.values()]
+        moved = {place: number for number, place in enumerate(parts)} | {-1: -1}
+        layers = [
+            timed(layer, summed(times)).model_copy(
+                update={"reads": [moved[n] for n in layer.reads]}
+            )
+            for layer, times in parts.values()
+        ]
         return [*layers, stray_kernels(stray / len(calls))] if stray else layers
 
 
@@ -77,21 +86,33 @@ def _listed(session: TorchSession, call: Callable[[], object]) -> tuple[list[int
         vars(session.module).pop("forward", None)
     operators = lister.tally.operators()
     layers = [
-        layer_of(parts, KNOWN[function].name, [x.op for x in parts])
-        if (parts := operators[rows])
-        else Layer(name=module, op=_VIEWS, kind="data movement")
-        for function, module, rows in lister.calls
+        layer_of(parts, KNOWN[call.function].name, [x.op for x in parts]).model_copy(
+            update={"conv": call.conv, "reads": call.reads}
+        )
+        if (parts := operators[call.rows])
+        else Layer(name=call.module, op=_VIEWS, kind="data movement")
+        for call in lister.calls
     ]
     if not layers:
         raise CannotRun(NO_OPERATORS)
-    return [function for function, _, _ in lister.calls], layers
+    return [call.function for call in lister.calls], layers
+
+
+class _Call(NamedTuple):
+    function: int
+    module: str
+    rows: slice
+    conv: ConvShape | None
+    reads: list[int]
 
 
 class _Lister(Tracer):
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.calls: list[tuple[int, str, slice]] = []
+    def __init__(self, inventory: Inventory, runner: RealRunner, inputs: list[Tensor]) -> None:
+        super().__init__(inventory, runner, inputs)
+        self.calls: list[_Call] = []
         self._inside = False
+        self._conv: ConvShape | None = None
+        self._writers = dict.fromkeys(storages_of(inputs), -1)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         outermost, self._inside = not self._inside, True
@@ -101,10 +122,18 @@ class _Lister(Tracer):
         finally:  # the model may catch it and go on
             self._inside = not outermost
         if outermost:
-            self.calls.append(
-                (id(func), self._inventory.running(), slice(first, len(self.tally.rows)))
-            )
+            taken = storages_of(tensors_in([*args, *(kwargs or {}).values()]))
+            reads = dict.fromkeys(self._writers[x] for x in taken if x in self._writers)
+            if len(self.tally.rows) > first:  # a view writes nothing
+                self._writers |= dict.fromkeys(storages_of(tensors_in([result])), len(self.calls))
+            rows, module = slice(first, len(self.tally.rows)), self._inventory.running()
+            self.calls.append(_Call(id(func), module, rows, self._conv, list(reads)))
+            self._conv = None
         return result
+
+    def _book(self, op: Any, inputs: Any, found: Footprint, *more: Any) -> None:
+        self._conv = found.work.conv or self._conv
+        super()._book(op, inputs, found, *more)
 
 
 class _Stopwatch(TorchDispatchMode):

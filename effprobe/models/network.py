@@ -48,13 +48,13 @@ class Network:
         return network, replace(settled, assumed=[*filter(None, [self.remark]), *settled.assumed])
 
     @property
-    def _stated(self) -> list[Input]:
+    def stated(self) -> list[Input]:
         return [leaf for leaf in tree_flatten(self.call)[0] if isinstance(leaf, Input)]
 
     def _names_fixed_inputs(self, inputs: object) -> bool:
         """An exported program takes no keyword for what was exported by position."""
         return isinstance(inputs, Mapping) and set(inputs) <= {
-            x.name for x in self._stated if x.fixed
+            x.name for x in self.stated if x.fixed
         }
 
     def _settle(self, given: Sequence[Input], batch: int | None) -> Settled:
@@ -63,7 +63,7 @@ class Network:
                 "The model does not state its input. Add --input, as in --input 1x3x224x224 or "
                 "--input NAME=1x128:int64; in Python, pass the inputs after the model."
             )
-        stated = self._stated
+        stated = self.stated
         if not any(each.fixed for each in stated):
             self._check_names({each.name for each in given} - {each.name for each in stated})
         weight = next((p for p in self.module.parameters() if p.is_floating_point()), None)

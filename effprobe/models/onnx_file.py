@@ -64,6 +64,11 @@ class OnnxFile:
         commonest = max(("float32", "float16", "bfloat16"), key=lambda name: elements[name])
         return {"float16": "fp16", "bfloat16": "bf16"}.get(commonest)
 
+    @property
+    def mostly_convs(self) -> bool:
+        kinds = [node.op_type for node in self.model.graph.node]
+        return kinds.count("Conv") > sum(map(kinds.count, ("MatMul", "Gemm", "LSTM")))
+
     def array(self, tensor: "messages.TensorProto") -> NDArray[Any]:
         """Raises TypeError for an element type that NumPy lacks."""
         name, shape = TYPES[tensor.data_type].name, tuple(tensor.dims)
@@ -85,13 +90,21 @@ class OnnxFile:
             raise cut_short(self.path)
         return values.reshape(shape)
 
-    def _check_external_data(self) -> None:
+    @property
+    def files(self) -> list[Path]:
+        """Itself, and those that hold its weights."""
+        return list(dict.fromkeys([self.path, *(self.path.parent / x for x in self._data_ends())]))
+
+    def _data_ends(self) -> dict[str, int]:
         ends: dict[str, int] = {}
         for tensor in _stored_tensors(self.model.graph):
             if tensor.data_location == tensor.EXTERNAL:
                 location, offset, length = _place(tensor)
                 ends[location] = max(ends.get(location, 0), offset + length)
-        for location, end in ends.items():
+        return ends
+
+    def _check_external_data(self) -> None:
+        for location, end in self._data_ends().items():
             if PurePath(location).is_absolute() or ".." in PurePath(location).parts:
                 raise UsageError(
                     f"{self.path} keeps weights outside its folder, in {location}. "

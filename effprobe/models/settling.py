@@ -26,7 +26,7 @@ def settle(
     stated: Sequence[Input], given: Sequence[Input], batch: int | None, float_type: str = "float32"
 ) -> Settled:
     """Every input with a full shape and a type. Of the symbolic sizes, only a batch is assumed."""
-    stated = [_with_batch_named(each) for each in stated]
+    stated = [with_batch_named(each) for each in stated]
     matched, extra = _match(stated, given)
     sizes: dict[str, int] = {}
     for position, offer in matched.items():
@@ -65,7 +65,7 @@ def _is_a_default(own: Input) -> bool:
     return sized and not own.fixed and own.values is None
 
 
-def _with_batch_named(own: Input) -> Input:
+def with_batch_named(own: Input) -> Input:
     """The batch is the size that is called so, or else a first one not called like a length."""
     names = [size if isinstance(size, str) else "" for size in own.shape or ()]
     axes = [axis for axis, name in enumerate(names) if _BATCH_NAME.fullmatch(name)]

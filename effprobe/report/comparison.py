@@ -28,7 +28,7 @@ class Comparison(Presentable, ComparisonRun):
 
     def frame(self) -> "pd.DataFrame":
         """One row for each model and target, as in `summary.csv`."""
-        return comparison_tables.summary_frame(self)
+        return comparison_tables.summary_frame(self.rows, self.scores)
 
     @property
     def conclusions(self) -> dict[str, list[str]]:

@@ -7,27 +7,22 @@ from typing import TYPE_CHECKING
 from effprobe.report import tables
 from effprobe.report.tables import milliseconds
 from effprobe.report.text import Cell, TextTable, digits, figure, in_bytes, scaled
-from effprobe.results import ranking, statistics
-from effprobe.results.comparison import ComparisonRun, Inspection, ModelRow
+from effprobe.results import agreement, ranking, statistics
+from effprobe.results.comparison import ComparisonRun, Inspection, ModelRow, Scores
 from effprobe.results.target import Target
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# What rounding alone can do to a deep network's outputs, relative to their size.
-_TOLERANCE = {"fp32": 1e-3, "tf32": 3e-2, "fp16": 3e-2, "bf16": 0.15, "int8": 0.25}
-# An error says something only if a wrong input would have shown as a larger one.
-_LEAST_INPUT_EFFECT = 1e-3
+
+def summary_frame(rows: Sequence[ModelRow], scores: Scores | None) -> "pd.DataFrame":
+    return tables.frame_of(_summary_row(row, scores) for row in rows)
 
 
-def summary_frame(run: ComparisonRun) -> "pd.DataFrame":
-    return tables.frame_of(_summary_row(row, run) for row in run.rows)
-
-
-def _summary_row(row: ModelRow, run: ComparisonRun) -> dict[str, object]:
+def _summary_row(row: ModelRow, scores: Scores | None) -> dict[str, object]:
     inspected = {name: getattr(row.inspection, name, None) for name in Inspection.model_fields}
-    score = run.scores.values.get(row.name) if run.scores else None
-    published = bool(run.scores and run.scores.published)
+    score = scores.values.get(row.name) if scores else None
+    published = bool(scores and scores.published)
     return {
         **tables.leading_columns(row),
         "precision": row.stored_precision or row.target.precision,
@@ -78,10 +73,9 @@ def output_problem(row: ModelRow) -> str | None:
         return "outputs are not finite"
     if found.output_error is None:
         return None
-    kind = "tf32" if row.target.tf32 and row.target.precision == "fp32" else row.target.precision
-    if found.output_error > _TOLERANCE[kind]:
+    if found.output_error > agreement.tolerance(row.target):
         return "outputs differ from the original's" + ", on random weights" * row.random_weights
-    if (found.input_effect or 0) < max(_LEAST_INPUT_EFFECT, 2 * found.output_error):
+    if not agreement.is_telling(found.output_error, found.input_effect or 0):
         return "outputs hardly depend on the input, so their error says little"
     return None
 
@@ -94,6 +88,15 @@ def subject_of(run: ComparisonRun) -> str:
     return "Model" if len(run.names) > 1 else "Target"
 
 
+def count_cells(row: ModelRow) -> dict[str, Cell]:
+    at_least = "\N{GREATER-THAN OR EQUAL TO}" * bool(row.cost and row.cost.uncounted)
+    return {
+        "Params": figure(getattr(row.cost, "params", None), scaled),
+        "FLOPs": figure(getattr(row.cost, "madds", None), lambda x: at_least + scaled(x)),
+        "MAC": figure(getattr(row.cost, "memory_bytes", None), in_bytes),
+    }
+
+
 def speed_table(run: ComparisonRun, group: str) -> TextTable:
     rows = run.groups[group]
     scores = run.scores.values if run.scores and len(run.names) > 1 else {}
@@ -101,13 +104,10 @@ def speed_table(run: ComparisonRun, group: str) -> TextTable:
     inputs_differ = len({row.input for row in rows if row.input}) > 1
 
     def cells(row: ModelRow) -> dict[str, Cell]:
-        at_least = "\N{GREATER-THAN OR EQUAL TO}" * bool(row.cost and row.cost.uncounted)
         return {
             subject_of(run): row.label,
             "Input": row.input if inputs_differ else "",
-            "Params": figure(getattr(row.cost, "params", None), scaled),
-            "FLOPs": figure(getattr(row.cost, "madds", None), lambda x: at_least + scaled(x)),
-            "MAC": figure(getattr(row.cost, "memory_bytes", None), in_bytes),
+            **count_cells(row),
             "Latency": figure(row.latency_ms, milliseconds),
             "p90": figure(_percentile(row, 90), milliseconds),
             "p99": figure(_percentile(row, 99), milliseconds),
@@ -133,7 +133,7 @@ def start_table(run: ComparisonRun, group: str) -> TextTable:
             "First call": figure(found("first_call_ms"), _duration),
             "Peak memory": figure(found("peak_memory_bytes"), in_bytes),
             "Energy per call": figure(found("energy_mj"), lambda x: f"{digits(x)} mJ"),
-            "Output error": figure(found("output_error"), _error),
+            "Output error": figure(found("output_error"), agreement.spelt),
             "Note": "; ".join(notes(row)),
         }
 
@@ -234,7 +234,3 @@ def plot_names(run: ComparisonRun) -> list[str]:
 
 def _duration(ms: float) -> str:
     return milliseconds(ms) if ms < 999.5 else f"{digits(ms / 1e3)} s"
-
-
-def _error(error: float) -> str:
-    return "unrelated" if error > 1e6 else f"{error:.0%}" if error >= 0.01 else f"{error:.0e}"

@@ -11,9 +11,10 @@ from effprobe.report.result import Result
 from effprobe.report.search import Search
 from effprobe.report.side_by_side import SideBySide
 from effprobe.report.training import Training
+from effprobe.report.vetting import Vetting
 from effprobe.results.storage import RESULT_FILE, read_document, validated
 
-Saved = Result | Count | Comparison | Profile | Search | Training | SideBySide
+Saved = Result | Count | Comparison | Profile | Search | Training | Vetting | SideBySide
 
 _BY_VERB: dict[str, type[Saved]] = {
     "guidelines": Result,
@@ -22,6 +23,7 @@ _BY_VERB: dict[str, type[Saved]] = {
     "profile": Profile,
     "blockswap": Search,
     "train": Training,
+    "vet": Vetting,
     "report": SideBySide,
 }
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import Literal, NamedTuple, get_args
 
 Kind = Literal[
@@ -21,6 +22,33 @@ Kind = Literal[
     "other",
     "not run",
 ]
+
+
+class ConvShape(NamedTuple):
+    inputs: int
+    outputs: int
+    kernel: tuple[int, ...]
+    groups: int
+    pixels: int
+    """Of the output, over the whole batch."""
+
+    @property
+    def depthwise(self) -> bool:
+        return 1 < self.groups == self.inputs
+
+    @property
+    def pointwise(self) -> bool:
+        return set(self.kernel) == {1}
+
+    @property
+    def madds(self) -> int:
+        return self.pixels * self.inputs * self.outputs * prod(self.kernel) // self.groups
+
+    def __str__(self) -> str:
+        grouping = (
+            " depthwise" if self.depthwise else f" in {self.groups} groups" * (self.groups > 1)
+        )
+        return f"{'x'.join(map(str, self.kernel))} from {self.inputs} to {self.outputs}{grouping}"
 
 
 class Operator(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from effprobe.results.counts import Kind
+from effprobe.results.counts import ConvShape, Kind
 from effprobe.results.records import AnyRun, TimedRow
 from effprobe.results.target import Record
 
@@ -30,6 +30,9 @@ class Layer(Record):
     time_ms: NonNegativeFloat = 0.0
     best_ms: NonNegativeFloat = 0.0
     """In the quickest call."""
+    conv: ConvShape | None = None
+    reads: list[int] = Field(default_factory=list)
+    """The layers whose results it takes, a conv's own input first. -1 is the model's input."""
 
 
 class Limits(Record):

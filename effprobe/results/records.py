@@ -61,6 +61,7 @@ class Ratio(Record):
 class Failure(Record):
     kind: FailureKind
     detail: str
+    cause: Literal["export", "placement"] | None = None
 
 
 class Rewrite(Record):

@@ -8,9 +8,11 @@ from typing import Any
 
 from effprobe.results.records import Ratio, Replicate, Verdict
 
-# Workers at each look at the data, and the level of its interval. The three error rates add up to
-# under 5%, so an interval is a 95% one wherever the run stops.
-LOOKS = {6: 0.968, 12: 0.993, 20: 0.988}
+# Workers at each look at the data, and the level of its interval. The error rates add up to under
+# 5%, so an interval is a 95% one wherever the run stops.
+LOOKS = {6: 0.968, 12: 0.993, 20: 0.988, 40: 0.9997, 80: 0.99985, 160: 0.99993, 320: 0.99996}
+
+Interval = tuple[float, float]
 
 # Smaller differences come and go with memory layout, and are no reason to change a network.
 MARGIN = 1.03
@@ -20,23 +22,30 @@ _CALLS_BEYOND_A_PERCENTILE = 5
 
 def latency_ms(replicates: Sequence[Replicate]) -> float:
     """The median over workers of each worker's median call."""
-    return median(
-        _median_per_worker(replicates, lambda r: (ms for calls in r.rounds_ms for ms in calls))
-    )
+    return median(_median_per_worker(replicates, _calls_ms))
+
+
+def latency_interval(replicates: Sequence[Replicate]) -> Interval | None:
+    medians = _median_per_worker(replicates, _calls_ms)
+    return _interval(medians, len(medians))
 
 
 def percentile_ms(replicates: Sequence[Replicate], percent: int) -> float | None:
     """Of single calls. None unless a few calls lie beyond it, or it would be just the slowest."""
-    calls = sorted(ms for r in replicates for calls in r.rounds_ms for ms in calls)
+    calls = sorted(ms for each in replicates for ms in _calls_ms(each))
     beyond = len(calls) * (100 - percent) // 100
     return calls[-beyond - 1] if beyond >= _CALLS_BEYOND_A_PERCENTILE else None
 
 
+def percentile_interval(replicates: Sequence[Replicate], percent: int) -> Interval | None:
+    """With too few calls, it has no upper end."""
+    calls = [ms for each in replicates for ms in _calls_ms(each)]
+    return _interval(calls, len({each.worker for each in replicates}), percent / 100)
+
+
 def call_spread(replicates: Sequence[Replicate]) -> float:
     """The interquartile range of single calls, over their median."""
-    lower, middle, upper = quantiles(
-        ms for r in replicates for calls in r.rounds_ms for ms in calls
-    )
+    lower, middle, upper = quantiles(ms for each in replicates for ms in _calls_ms(each))
     return (upper - lower) / middle
 
 
@@ -46,13 +55,9 @@ def ratio(replicates: Sequence[Replicate]) -> Ratio | None:
     if not logs:
         return None
     value = math.exp(median(logs))
-    levels = [level for workers, level in LOOKS.items() if workers <= len(logs)]
-    if not levels:
+    if not (interval := _interval(logs, len(logs))):
         return Ratio(value=value, low=None, high=None, verdict="inconclusive")
-    from scipy.stats import quantile_test
-
-    interval: Any = quantile_test(logs).confidence_interval(levels[-1])
-    low, high = math.exp(interval.low), math.exp(interval.high)
+    low, high = map(math.exp, interval)
     return Ratio(value=value, low=low, high=high, verdict=verdict(low, high))
 
 
@@ -66,6 +71,21 @@ def verdict(low: float, high: float, expected: float = 1.0) -> Verdict:
     if floor <= low and high <= ceiling:
         return "equivalent"
     return "inconclusive"
+
+
+def _interval(values: list[float], workers: int, quantile: float = 0.5) -> Interval | None:
+    levels = [level for needed, level in LOOKS.items() if needed <= workers]
+    if not levels:
+        return None
+    from scipy.stats import quantile_test
+
+    interval: Any = quantile_test(values, p=quantile).confidence_interval(levels[-1])
+    low, high = interval
+    return 0.0 if math.isnan(low) else float(low), math.inf if math.isnan(high) else float(high)
+
+
+def _calls_ms(replicate: Replicate) -> list[float]:
+    return [ms for calls in replicate.rounds_ms for ms in calls]
 
 
 def _log_ratios(replicate: Replicate) -> list[float]:

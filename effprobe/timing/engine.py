@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Self
 
@@ -40,6 +39,12 @@ class Timings:
     comparisons: list[list[Measurement]]
     stopped_by: KeyboardInterrupt | CannotRun | None = None
 
+    def whole(self) -> list[list[Measurement]]:
+        """For callers that can do nothing with a part."""
+        if self.stopped_by:
+            raise self.stopped_by
+        return self.comparisons
+
 
 @dataclass
 class Prepared:
@@ -60,7 +65,7 @@ class Engine:
     ) -> None:
         """The backends and libraries are imported once, for all workers."""
         self.settings = replace(settings, allocator=available_allocator(settings.allocator))
-        self._progress = progress or (lambda phase, share: None)
+        self.progress = progress or (lambda phase, share: None)
         self._free_bytes: dict[str, int] = {}
         self._refusals: dict[Target, str | None] = {}
         self._prepared: dict[tuple[Model, Target], Prepared] = {}
@@ -74,12 +79,6 @@ class Engine:
 
     def __enter__(self) -> Self:
         return self
-
-    @staticmethod
-    def meanwhile(*, drawing: bool) -> None:
-        """The supervisor takes seconds to import the runtimes, so do our own imports now."""
-        for name in ("scipy.stats", "pandas", *["matplotlib.figure"] * drawing):
-            import_module(name)
 
     def __exit__(self, *_: object) -> None:
         self._pool.close()
@@ -104,7 +103,10 @@ class Engine:
                 self._refusals[kind] = str(outcome)
         return {target: why for target, kind in kinds.items() if (why := self._refusals[kind])}
 
-    def measure(self, comparisons: Sequence[Comparison]) -> Timings:
+    def measure(
+        self, comparisons: Sequence[Comparison], settings: Settings | None = None
+    ) -> Timings:
+        """Other settings may change the pace, but not the workers' allocator or timeout."""
         if refused := self.refusals([case.target for each in comparisons for case in each]):
             raise CannotRun(next(iter(refused.values())))
         ledger = Ledger(comparisons)
@@ -116,9 +118,13 @@ class Engine:
                 ledger.fail([load], prepared.failure)
         room = Room(self._free_bytes, ledger.costs)
         try:
-            self._progress("Timing", 0.0)
+            self.progress("Timing", 0.0)
             Schedule(
-                self._pool, ledger, room, self.settings, lambda done: self._progress("Timing", done)
+                self._pool,
+                ledger,
+                room,
+                settings or self.settings,
+                lambda done: self.progress("Timing", done),
             ).run()
         except (KeyboardInterrupt, CannotRun) as cause:
             return Timings(ledger.measurements(), stopped_by=cause)
@@ -141,7 +147,7 @@ class Engine:
                 staged[subject] = Failure(kind="cannot run", detail=anonymous(str(outcome)))
             else:
                 staged[subject] = outcome.failure if isinstance(outcome, Lost) else outcome
-            self._progress("Building", len(staged) / len(jobs))
+            self.progress("Building", len(staged) / len(jobs))
         return [staged[subject] for subject in subjects]
 
     def prepare(self, cases: Sequence[Case | Load]) -> list[Prepared]:
@@ -172,14 +178,14 @@ class Engine:
                 elif outcome.position == position:
                     prepared.export_ms = outcome.ms
             counted += isinstance(outcome, Cost)
-            self._progress("Preparing", counted / len(jobs))
+            self.progress("Preparing", counted / len(jobs))
         return [self._prepared[case.model, case.target] for case in cases]
 
     def inspect(self, cases: Sequence[Case]) -> list[Inspection | Failure]:
         """Load and run each prepared case in a worker of its own, one at a time."""
         found: list[Inspection | Failure] = []
         for case in cases:
-            self._progress("Checking", len(found) / len(cases))
+            self.progress("Checking", len(found) / len(cases))
             outcome = self.run(inspection.inspect, (case, self.settings.seed))[-1]
             found.append(outcome.failure if isinstance(outcome, Lost) else outcome)
         return found

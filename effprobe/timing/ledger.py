@@ -13,6 +13,7 @@ from effprobe.timing.replicate import TimedHeat
 class Ledger:
     def __init__(self, comparisons: Sequence[Comparison]) -> None:
         self.heats = number_entries(comparisons)
+        self._cases = [case for comparison in comparisons for case in comparison]
         self.costs: dict[Load, Cost] = {}
         self.failures: dict[int, Failure] = {}
         self._replicates: dict[int, list[Replicate]] = defaultdict(list)
@@ -47,7 +48,8 @@ class Ledger:
             baseline, *others = heat.entries
             if baseline.number != heat.baseline:
                 continue
-            if still_open := [entry for entry in others if self._is_open(entry, baseline)]:
+            still_open = [entry for entry in others if self._is_open(entry, baseline)]
+            if still_open or self._asks_for_more(baseline):
                 heats.append(Heat(heat.baseline, (baseline, *still_open)))
         return heats
 
@@ -60,7 +62,13 @@ class Ledger:
     def measurements(self) -> list[list[Measurement]]:
         return [[self._measurement(entry, heat) for entry in heat.entries] for heat in self.heats]
 
+    def _asks_for_more(self, entry: Entry) -> bool:
+        own_rule = self._cases[entry.number].is_open
+        return own_rule is not None and own_rule(self._replicates[entry.number])
+
     def _is_open(self, entry: Entry, baseline: Entry) -> bool:
+        if self._cases[entry.number].is_open:
+            return self._asks_for_more(entry)
         ratio = self._ratio(entry.number)
         if ratio is None or ratio.low is None or ratio.high is None:
             return False

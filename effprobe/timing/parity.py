@@ -1,21 +1,17 @@
 """Checks a converted model's outputs against those of the model as it was written."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from effprobe.backends.base import session_type
+from effprobe.backends.base import Session, session_type
 from effprobe.models.base import Model
-from effprobe.models.inputs import Input, array, sequence_length
-from effprobe.results.target import Target
-
-if TYPE_CHECKING:
-    from effprobe.models.network import Network
+from effprobe.models.inputs import Input, array, arrays, sequence_length
+from effprobe.results.target import Mode, Target
 
 Outputs = Sequence[NDArray[Any]]
 
@@ -28,12 +24,13 @@ def check(model: Model, target: Target, seed: int, outputs: Outputs) -> dict[str
     """The error, and for scale how far another input moves the original's outputs."""
     # Masked scores are minus infinity on purpose.
     finite = all((each < np.inf).all() for each in outputs if each.dtype.kind == "f")
-    backend = "onnxruntime" if model.onnx_file else "torch"
-    original = Target(backend=backend, batch=target.batch, threads=target.threads)
+    original = original_target(model, target)
     if target == original:
         return {"finite": finite}
-    expected = _outputs(model, original, seed)
-    other = _outputs(_WithOtherValues(model), original, seed)
+    inputs = model.inputs(target.batch)
+    feeds = (arrays(each, seed) for each in (inputs, _with_other_values(inputs)))
+    session = session_type(original.backend)(model, original, seed)
+    expected, other = call_with(session, "eager", feeds)
     return {
         "finite": finite,
         "output_error": relative_error(outputs, expected),
@@ -57,37 +54,27 @@ def relative_error(found: Outputs, expected: Outputs) -> float:
     return max((x if math.isfinite(x) else UNRELATED for x in errors), default=0.0)
 
 
-def _outputs(model: Model, target: Target, seed: int) -> Outputs:
-    session = session_type(target.backend)(model, target, seed)
-    session.runner("eager").call()
-    return session.outputs()
+def _with_other_values(inputs: list[Input]) -> list[Input]:
+    """The user's own integers stay, since only they are known to be valid."""
+    length = sequence_length(inputs)
+    return [
+        x
+        if x.integral and x.values is not None
+        else replace(x, values=array(replace(x, values=None), _OTHER_SEED, length))
+        for x in inputs
+    ]
 
 
-@dataclass(frozen=True)
-class _WithOtherValues:
-    model: Model
+def call_with(session: Session, mode: Mode, feeds: Iterable[Outputs]) -> Iterator[Outputs]:
+    runner = session.runner(mode)
+    runner.activate()
+    for values in feeds:
+        session.feed(values)
+        runner.call()
+        yield [each.copy() for each in session.outputs()]
 
-    @property
-    def onnx_file(self) -> Path | None:
-        return self.model.onnx_file
 
-    @property
-    def scratch(self) -> Path | None:
-        return self.model.scratch
-
-    def network(self, seed: int) -> "Network":
-        return self.model.network(seed)
-
-    def inputs(self, batch: int) -> list[Input]:
-        """The user's own integers stay, since only they are known to be valid."""
-        inputs = self.model.inputs(batch)
-        length = sequence_length(inputs)
-        return [
-            x
-            if x.integral and x.values is not None
-            else replace(x, values=array(replace(x, values=None), _OTHER_SEED, length))
-            for x in inputs
-        ]
-
-    def fingerprint(self) -> str:
-        return self.model.fingerprint()
+def original_target(model: Model, target: Target) -> Target:
+    """Where the model runs as it was written."""
+    backend = "onnxruntime" if model.onnx_file else "torch"
+    return Target(backend=backend, batch=target.batch, threads=target.threads)

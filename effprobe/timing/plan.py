@@ -1,13 +1,16 @@
 """What to time, and for how long."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self, cast, get_args
 
 from effprobe.models.base import Model
 from effprobe.options import MAX_SEED, choices, seconds, whole_number
+from effprobe.results.records import Replicate
 from effprobe.results.target import Mode, Target
 from effprobe.timing.system import Allocator
+
+_COMPILE_TIMEOUT_S = 900.0
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Case:
     decisive: bool = False
     """An answer rests on it. It has first call on spare time, and is undecided until it is also
     clear whether its FLOPs explain its ratio."""
+    is_open: Callable[[Sequence[Replicate]], bool] | None = None
+    """Says whether it needs more workers, in place of its ratio's verdict."""
 
 
 Comparison = Sequence[Case]
@@ -47,6 +52,10 @@ class Settings:
             timeout_s=cls.timeout_s if timeout is None else seconds("--timeout", timeout),
             max_time_s=None if max_time is None else seconds("--max-time", max_time),
         )
+
+    def for_compiling(self) -> Self:
+        usual = self.timeout_s == Settings.timeout_s
+        return replace(self, timeout_s=_COMPILE_TIMEOUT_S) if usual else self
 
     def as_options(self) -> dict[str, object]:
         """What differs from the defaults, under the command line's names."""

@@ -15,6 +15,8 @@ Allocator = Literal["pinned", "system"]
 # Forked workers share the supervisor's imports. Elsewhere fork is missing or unsafe.
 START_METHOD: Literal["fork", "spawn"] = "fork" if sys.platform == "linux" else "spawn"
 
+# Both are needed: either alone can be worse than neither.
+_PINNING = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -29,12 +31,11 @@ def allocator_environment(allocator: Allocator) -> dict[str, str]:
     # Fast bins keep scraps between freed tensors, so that new tensors keep landing in memory that
     # the caches have not seen.
     tunables = filter(None, [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.mxfast=0"])
-    return {
-        # Both are needed: either alone can be worse than neither.
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": str(2**40),
-        "GLIBC_TUNABLES": ":".join(tunables),
-    }
+    return _PINNING | {"GLIBC_TUNABLES": ":".join(tunables)}
+
+
+def pinning_command() -> str:
+    return " ".join(f"{name}={value}" for name, value in _PINNING.items())
 
 
 def keep_freed_memory() -> None:

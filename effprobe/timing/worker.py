@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from effprobe.errors import CannotRun, EffprobeError
+from effprobe.errors import CannotRun, EffprobeError, ExportFailed, LeftOnCpu
 from effprobe.results.privacy import anonymous
-from effprobe.results.records import Failure
+from effprobe.results.records import Failure, FailureKind
 from effprobe.timing.messages import NO_STEP, Signal
 
 STEP, HEARTBEAT = 0, 1
 
+_CAUSES: dict[type, Any] = {ExportFailed: "export", LeftOnCpu: "placement"}
 _LONGEST_DETAIL = 300
 _OUT_OF_MEMORY_PHRASES = ("out of memory", "allocate memory", "bad_alloc", "alloc_failed")
 
@@ -72,7 +73,6 @@ def _failure(error: Exception) -> Failure:
     )
     detail = " ".join(anonymous(text).split())[:_LONGEST_DETAIL]
     if isinstance(error, EffprobeError) and not starved:
-        return Failure(
-            kind="cannot run" if isinstance(error, CannotRun) else "wrong input", detail=detail
-        )
+        kind: FailureKind = "cannot run" if isinstance(error, CannotRun) else "wrong input"
+        return Failure(kind=kind, detail=detail, cause=_CAUSES.get(type(error)))
     return Failure(kind="out of memory" if starved else "failed", detail=detail)

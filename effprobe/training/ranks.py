@@ -19,6 +19,7 @@ class Ranks:
     rank: int
     processes: int
     device: torch.device
+    threads: int
 
     @property
     def leads(self) -> bool:
@@ -74,4 +75,4 @@ def joined(target: Target, threads: int | None) -> Iterator[Ranks]:
             distributed.init_process_group("nccl" if target.on_cuda else "gloo")
             stack.callback(distributed.destroy_process_group)
         place = (distributed.get_rank(), distributed.get_world_size()) if launched else (0, 1)
-        yield Ranks(*place, torch.device(target.device))
+        yield Ranks(*place, torch.device(target.device), torch.get_num_threads())

@@ -20,13 +20,12 @@ from effprobe.errors import CannotRun, UsageError
 from effprobe.models.subject import own_code
 from effprobe.options import command_line, listed, whole_number
 from effprobe.report import folder
-from effprobe.report.progress import progress_bar
 from effprobe.report.search import FILE_NAMES, Search
 from effprobe.results.privacy import shareable_path
-from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
 from effprobe.training.data import read_data
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.starting import started
 
 _MOST_SAMPLES = 100_000
 _SAMPLES, _FINALISTS, _MINIBATCH = 1000, 5, 128
@@ -109,10 +108,13 @@ def blockswap(
 
     with (
         tempfile.TemporaryDirectory(prefix="effprobe-") as scratch,
-        progress_bar(shown=progress) as on_progress,
-        Engine(replace(asked, whole_models=True), on_progress, {"torch", target.backend}) as engine,
+        started(
+            replace(asked, whole_models=True),
+            ({"torch", target.backend}, ()),
+            destination,
+            progress=progress,
+        ) as engine,
     ):
-        engine.meanwhile(drawing=destination is not None)
         if refused := engine.refusals([target, scoring_on]):
             raise CannotRun(next(iter(refused.values())))
         machine = engine.machine()
@@ -124,7 +126,7 @@ def blockswap(
         draw = earlier or entries.draw(
             bench, ceilings, machine, samples, own_pool=bool(pool), calibrate=calibrate
         )
-        finals = Finals(bench, draw, ceilings, scoring, journal, finalists, on_progress)
+        finals = Finals(bench, draw, ceilings, scoring, journal, finalists)
         finals.run()
 
     options = {

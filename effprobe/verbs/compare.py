@@ -8,21 +8,19 @@ from pathlib import Path
 from effprobe.backends.targets import Request
 from effprobe.comparison import entrants, layout
 from effprobe.comparison.accuracy import read_scores
-from effprobe.comparison.measuring import measure
+from effprobe.comparison.measuring import inspect, measure
 from effprobe.comparison.preparing import prepared_seats, require_some
 from effprobe.comparison.published import published_for
 from effprobe.options import command_line, whole_number
 from effprobe.report import folder
 from effprobe.report.comparison import FILE_NAMES, Comparison
-from effprobe.report.progress import progress_bar
 from effprobe.results.privacy import shareable_path
-from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.starting import started
 
 _MOST_ROWS = 5000
 _MOST_CALLS = 1_000_000
-_COMPILE_TIMEOUT_S = 900.0
 
 
 def compare(
@@ -77,8 +75,8 @@ def compare(
     settings = replace(
         asked, calls=whole_number("--calls", calls, 0, _MOST_CALLS), whole_models=True
     )
-    if "compile" in request.mode and timeout is None:
-        settings = replace(settings, timeout_s=_COMPILE_TIMEOUT_S)
+    if "compile" in request.mode:
+        settings = settings.for_compiling()
     destination = None if out is None else Path(out).expanduser()
 
     with tempfile.TemporaryDirectory(prefix="effprobe-") as scratch:
@@ -90,14 +88,11 @@ def compare(
         scores = None if accuracy is None else read_scores(Path(accuracy).expanduser(), field.names)
         if destination:
             folder.check(destination, FILE_NAMES, overwrite=overwrite)
-        with (
-            progress_bar(shown=progress) as on_progress,
-            Engine(settings, on_progress, *field.imports(targets)) as engine,
-        ):
-            engine.meanwhile(drawing=destination is not None)
+        with started(settings, field.imports(targets), destination, progress=progress) as engine:
             seats = prepared_seats(engine, subjects, targets, request)
             machine = engine.machine()
             groups = layout.grouped(seats)
+            inspect(engine, seats)
             stopped_by = measure(engine, list(groups.values()))
 
     require_some(seats)

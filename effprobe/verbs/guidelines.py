@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from effprobe.backends.base import BACKENDS
 from effprobe.backends.targets import Request
 from effprobe.guidelines.answer import answer
 from effprobe.guidelines.catalog import GUIDELINES
@@ -13,13 +14,12 @@ from effprobe.guidelines.guideline import PAPER_DEPTH, PAPER_SIZE, Guideline
 from effprobe.options import choices, command_line
 from effprobe.report import folder
 from effprobe.report.presentable import timed_file_names
-from effprobe.report.progress import progress_bar
 from effprobe.report.result import Result
 from effprobe.results.records import Experiment
 from effprobe.results.target import Target
-from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
 from effprobe.verbs.keeping import Stopwatch, keep
+from effprobe.verbs.starting import started
 
 
 def guidelines(
@@ -71,8 +71,7 @@ def guidelines(
             destination, timed_file_names(each.name for each in chosen), overwrite=overwrite
         )
 
-    with progress_bar(shown=progress) as on_progress, Engine(settings, on_progress) as engine:
-        engine.meanwhile(drawing=destination is not None)
+    with started(settings, (BACKENDS, ()), destination, progress=progress) as engine:
         wanted = request.targets(default_cuda_batches=(1, FILLING_BATCH))
         refusals = engine.refusals(wanted)
         notices = request.excuse(wanted, refusals)

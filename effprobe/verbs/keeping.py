@@ -12,6 +12,7 @@ from effprobe.report.comparison import Comparison
 from effprobe.report.profile import Profile
 from effprobe.report.result import Interrupted, Result
 from effprobe.report.search import Search
+from effprobe.report.vetting import Vetting
 from effprobe.results.storage import RESULT_FILE
 
 AnyPath = str | PathLike[str]
@@ -27,7 +28,7 @@ class Stopwatch:
 
 
 def keep(
-    result: Result | Comparison | Profile | Search,
+    result: Result | Comparison | Profile | Search | Vetting,
     destination: Path | None,
     *,
     overwrite: bool,

@@ -10,20 +10,19 @@ from effprobe.comparison.layout import Seat
 from effprobe.comparison.preparing import prepared_seats, require_some, standing
 from effprobe.comparison.published import published_shares
 from effprobe.errors import UsageError
-from effprobe.layers.clock import CLOCKS
+from effprobe.layers.clock import clock_modules
 from effprobe.layers.limits import probes_for
 from effprobe.layers.measuring import limits_of, profiles
 from effprobe.layers.profiling import Profiled
 from effprobe.options import command_line
 from effprobe.report import folder
 from effprobe.report.profile import FILE_NAMES, Profile
-from effprobe.report.progress import progress_bar
 from effprobe.results import statistics
 from effprobe.results.profile import Limits, ProfileRow
 from effprobe.results.records import Failure
-from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Case, Settings
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.starting import started
 
 # All are loaded twice in one worker.
 _MOST_ROWS = 12
@@ -83,21 +82,17 @@ def profile(
         if destination:
             folder.check(destination, FILE_NAMES, overwrite=overwrite)
         backends, libraries = field.imports(targets)
-        libraries |= {CLOCKS[target.backend].partition(":")[0] for target in targets}
-        with (
-            progress_bar(shown=progress) as on_progress,
-            Engine(settings, on_progress, backends, libraries) as engine,
-        ):
-            engine.meanwhile(drawing=destination is not None)
+        libraries |= clock_modules(targets)
+        with started(settings, (backends, libraries), destination, progress=progress) as engine:
             seats = prepared_seats(engine, subjects, targets, request)
             require_some(seats)
             machine, ready = engine.machine(), standing(seats)
             limits: dict[object, Limits] = {}
             for seat in ready:
-                on_progress("Calibrating", ready.index(seat) / len(ready))
+                engine.progress("Calibrating", ready.index(seat) / len(ready))
                 if (probes := _probes(seat)) not in limits:
                     limits[probes] = limits_of(engine, probes, machine, again=calibrate)
-            on_progress("Profiling", 0.0)
+            engine.progress("Profiling", 0.0)
             outcomes = dict(
                 zip(map(id, ready), profiles(engine, [x.case for x in ready]), strict=True)
             )

@@ -173,6 +173,7 @@ def train(
                 "device": target.device,
                 "precision": target.precision,
                 "processes": ranks.processes,
+                "threads": ranks.threads,
                 **({"beta": strength} if tutor else {}),
                 **({"resumed": True} if earlier else {}),
             },

@@ -8,6 +8,7 @@ from effprobe.cost.onnx.steps import Step
 from effprobe.cost.onnx.values import Value
 from effprobe.cost.tally import Tally
 from effprobe.models.onnx_proto import CODES
+from effprobe.results.counts import ConvShape
 
 _INDEX_TYPES = (CODES["int64"], CODES["bool"], CODES["string"])
 # More than any list of axes or sizes holds.
@@ -17,6 +18,8 @@ _LONGEST_SETTING = 16
 class Costing:
     def __init__(self) -> None:
         self.tally = Tally()
+        self.convs: dict[int, ConvShape] = {}
+        """By the number of the operator."""
         self._counted: set[Value] = set()
 
     def add(self, step: Step, inputs: list[Value | None], outputs: list[Value]) -> None:
@@ -43,7 +46,9 @@ class Costing:
                 activation_bytes += size
             if value.life:
                 tally.keep(value.life)
-        kind, madds, element_ops = self._work(step, inputs, outputs)
+        kind, madds, element_ops, conv = self._work(step, inputs, outputs)
+        if conv:
+            self.convs[len(tally.rows)] = conv
         params = self._new_params(step, inputs)
         row = (step.node.op_type, kind, params, madds, element_ops, activation_bytes, weight_bytes)
         tally.rows.append((step.module, *row))

@@ -18,7 +18,7 @@ from effprobe.errors import UsageError
 from effprobe.models.inputs import Input, array, sequence_length
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.onnx_proto import messages
-from effprobe.results.counts import Operator
+from effprobe.results.counts import ConvShape, Operator
 
 Scope = ChainMap[str, Value]
 
@@ -37,6 +37,7 @@ class Visit:
     step: Step
     operators: list[Operator]
     calls_function: bool
+    conv: ConvShape | None
 
 
 def count_by_node(file: OnnxFile, inputs: list[Input], seed: int) -> list[Visit]:
@@ -46,7 +47,12 @@ def count_by_node(file: OnnxFile, inputs: list[Input], seed: int) -> list[Visit]
     pairs = zip(starts, walk.finished, strict=False)
     functions = {(each.domain, each.name) for each in file.model.functions}
     return [
-        Visit(step, operators[start:end], (step.node.domain, step.node.op_type) in functions)
+        Visit(
+            step,
+            operators[start:end],
+            (step.node.domain, step.node.op_type) in functions,
+            walk.convs.get(start) if end == start + 1 else None,
+        )
         for start, (step, end) in pairs
     ]
 
@@ -65,6 +71,7 @@ class _Walk:
     def __init__(self, file: OnnxFile, inputs: list[Input], seed: int) -> None:
         self._file = file
         self._costing = Costing()
+        self.convs = self._costing.convs
         self._nodes = Nodes(file, inputs, self._costing.tally)
         self._functions = {(f.domain, f.name, f.overload): f for f in file.model.functions}
         self._bodies: dict[tuple[int, str], _Body] = {}

@@ -153,7 +153,7 @@ class Tracer(TorchDispatchMode):
     ) -> None:
         if found.work is UNCOUNTED:
             self.tally.uncounted.add(op.full_name)
-        (kind, madds, element_ops), read_bytes, activation_bytes = found
+        (kind, madds, element_ops, _), read_bytes, activation_bytes = found
         inventory, tally, activations = self._inventory, self.tally, self._activations
         module, step = inventory.running() if module is None else module, len(tally.rows)
         for storage, size in zip(storages_of(inputs), read_bytes):  # noqa: B905 - for speed

@@ -1,0 +1,97 @@
+"""Options in a TOML file, under the names that the command line has for them."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from effprobe.errors import UsageError
+from effprobe.options import suggestion
+
+FILE_KEYWORDS = ("models", "baseline", "original", "inputs", "weights", "accuracy")
+
+_MOST_BYTES = 10_000_000
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise UsageError(f"{path} is over {_MOST_BYTES // 10**6} MB, which is the limit.")
+        return tomllib.loads(content.decode(json.detect_encoding(content)))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise UsageError(f"{path} nests too deeply. Keep to lists of values.") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.{_hint(str(error))}") from None
+
+
+def _hint(error: str) -> str:
+    if "Unescaped" in error or "hex value" in error:
+        return r" Write a Windows path in single quotes, as in 'C:\models\a.onnx'."
+    if "Expected newline" in error or "Invalid value" in error:
+        return ' Text and units need straight quotes, as in "5ms", and true is in lower case.'
+    return ""
+
+
+def keywords_from(
+    table: Mapping[str, Any], known: Mapping[str, object], place: str
+) -> dict[str, Any]:
+    """`known` has a function's keywords with their defaults. `place` starts each message."""
+    spellings = {name.replace("_", "-"): name for name in known} | {"input": "inputs"}
+    switches = {name for name, default in known.items() if isinstance(default, bool)}
+    found: dict[str, Any] = {}
+    for key, value in table.items():
+        word = key.strip().lower().replace("_", "-").lstrip("-")
+        negated = word.startswith("no-") and spellings.get(word[3:]) in switches
+        name = spellings.get(word[3:] if negated else word)
+        if name is None or name not in known:
+            raise UsageError(f"{place}: {key} is an unknown key.{suggestion(word, spellings)}")
+        if name in found:
+            raise UsageError(f"{place}: {key} is given twice.")
+        if (name in switches) != isinstance(value, bool):
+            wanted = (
+                "true or false, without quotes"
+                if name in switches
+                else "a value, not true or false"
+            )
+            raise UsageError(f"{place}: {key} takes {wanted}.")
+        values = value if isinstance(value, list) else [value]
+        if not values or not all(isinstance(each, str | int | float) for each in values):
+            raise UsageError(f"{place}: {key} takes text, a number, or a list of them.")
+        found[name] = not value if negated else value
+    return found
+
+
+def relative_to(folder: Path, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A file that a TOML file names is looked for beside it."""
+
+    def placed(value: Any) -> Any:
+        if isinstance(value, list):
+            return [placed(each) for each in value]
+        before, file, after = file_in(str(value), folder)
+        return f"{before}{file}{after}" if file else value
+
+    return {name: placed(x) if name in FILE_KEYWORDS else x for name, x in keywords.items()}
+
+
+def file_in(text: str, folder: Path) -> tuple[str, Path | None, str]:
+    """The file or folder in a MODEL, an input or a path, and the text around it."""
+    name, equals, rest = text.partition("=")
+    code, colon, factory = text.rpartition(":")
+    ways = [
+        ("", text, ""),
+        (name + equals, rest, ""),
+        ("", code * code.endswith(".py"), colon + factory),
+    ]
+    for before, written, after in [*ways, ("hf:", text[3:] * text.startswith("hf:"), "")]:
+        path = folder / Path(written.replace("\\", "/")).expanduser()
+        if written and os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a long name
+            return before, path, after
+    return text, None, ""

@@ -1,0 +1,198 @@
+"""`effprobe.vet`: whether a model is fit to deploy, and what to change if it is not."""
+
+import contextlib
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from effprobe.backends.base import BACKENDS
+from effprobe.backends.targets import Request, contradiction
+from effprobe.comparison.entrants import Field, input_sizes
+from effprobe.comparison.layout import Seat, unfit
+from effprobe.comparison.preparing import prepared_seats
+from effprobe.errors import CannotRun, UsageError
+from effprobe.layers.clock import clock_modules
+from effprobe.models.reference import OnnxModel
+from effprobe.models.subject import Subject
+from effprobe.options import choices, command_line, share
+from effprobe.report import folder
+from effprobe.report.vetting import FILE_NAMES, Vetting
+from effprobe.results.privacy import shareable_path
+from effprobe.results.records import Failure
+from effprobe.results.target import Target
+from effprobe.timing.engine import Engine
+from effprobe.timing.plan import Settings
+from effprobe.timing.system import available_allocator
+from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.starting import started
+from effprobe.vet import asking, budgets, checks, findings
+from effprobe.vet.advising import advise
+from effprobe.vet.asking import VetOptions
+from effprobe.vet.exploring import explore
+from effprobe.vet.gating import Gating
+
+_MAX_TIME_S = 60.0
+_TARGET_OPTIONS = (
+    *("device", "backend", "provider", "mode", "precision", "batch", "threads"),
+    *("channels_last", "tf32", "cudnn_search"),
+)
+_ROLES = ("baseline", "original")
+
+
+def vet(
+    model: object,
+    *,
+    config: AnyPath | None = None,
+    out: AnyPath | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Unpack[VetOptions],
+) -> Vetting:
+    """Hold a model to budgets and checks on one target, and say what would make it faster.
+
+    The keywords are the command line's options. A gate that fails raises nothing: see `passed`.
+    """
+    watch = Stopwatch()
+    asked, config_file = asking.merged(options, config)
+    request = Request.parse(**{name: asked[name] for name in _TARGET_OPTIONS}, conversions=True)
+    given = Settings.parse(**{x: asked[x] for x in ("seed", "allocator", "timeout", "max_time")})
+    settings = replace(given, max_time_s=given.max_time_s or _MAX_TIME_S, whole_models=True)
+    limits = budgets.Budgets.parse(asked)
+    tolerance = None if asked["tolerance"] is None else share("--tolerance", asked["tolerance"])
+    codes = {code.lower(): code for code in (*findings.CODES, *checks.WAIVABLE)}
+    ignored = [codes[word] for word in choices("--ignore", asked["ignore"], list(codes))]
+    destination = None if out is None else Path(out).expanduser()
+
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="effprobe-")))
+        field, subjects = _cast(model, asked, scratch)
+        timed = [subjects[role] for role in ("baseline", "model") if role in subjects]
+        target = _target(request, timed)
+        if destination:
+            folder.check(destination, FILE_NAMES, overwrite=overwrite)
+        compiles = asked["explore"] and not subjects["model"].onnx_file
+        if target.mode == "compile" or compiles:
+            settings = settings.for_compiling()
+        backends, libraries = field.imports([target])
+        imports = set(BACKENDS) if compiles else backends, libraries | clock_modules([target])
+        engine = stack.enter_context(started(settings, imports, destination, progress=progress))
+        unpinned = None
+        if (
+            available_allocator("pinned") == "pinned"
+            and not target.on_cuda
+            and findings.PAGE_FAULTS not in ignored
+        ):
+            # Started now, so that its imports are over before anything is timed.
+            system = replace(settings, allocator="system")
+            unpinned = stack.enter_context(Engine(system, None, backends, libraries))
+        _require_target(engine, target)
+        machine = engine.machine()
+        *others, seat = seats = prepared_seats(engine, timed, [target], request)
+        original = _staged(engine, subjects.get("original"), seat, request)
+        gating = Gating(
+            engine, seat, next(iter(others), None), original, limits, tolerance, ignored
+        )
+        gates = gating.gates()
+        ran = bool(seat.measurement.latency_ms)
+        found, costless, notices = (
+            advise(engine, unpinned, seat, ignored, scratch) if ran else ([], [], [])
+        )
+        exploration = explore(gating, request) if ran and asked["explore"] else None
+
+    references = dict(zip(subjects, field.references, strict=True))
+    repeated = {
+        **{role: references.get(role) for role in _ROLES},
+        "weights": asked["weights"] and shareable_path(asked["weights"]),
+        "input": field.as_options(asked["inputs"])["input"],
+        **{x: asked[x] for x in ("classes", "trust", *budgets.OPTIONS, "tolerance", "explore")},
+        "ignore": ignored,
+        **request.as_options(),
+        **given.as_options(),
+    }
+    result = Vetting(
+        verb="vet",
+        command=command_line(["vet", references["model"]], repeated),
+        started=watch.started,
+        wall_s=watch.elapsed_s,
+        interrupted=False,
+        settings={
+            "seed": settings.seed,
+            "allocator": engine.settings.allocator,
+            **({"config": shareable_path(config_file)} if config_file else {}),
+        },
+        machine=machine,
+        notices=notices,
+        rows=[replace(each, label=each.subject.name).row("vet") for each in seats],
+        gates=gates,
+        findings=found,
+        costless=costless,
+        exploration=exploration,
+    )
+    keep(result, destination, overwrite=overwrite, stopped_by=None)
+    return result
+
+
+def assert_fit(model: object, **options: Any) -> Vetting:
+    """For a test: `vet`, and an `AssertionError` with the evidence unless every gate passes."""
+    __tracebackhide__ = True
+    options.setdefault("progress", False)
+    result = vet(model, **options)
+    result.assert_passed()
+    return result
+
+
+def _cast(
+    model: object, asked: Mapping[str, Any], scratch: Path
+) -> tuple[Field, dict[str, Subject]]:
+    models = {"model": model} | {role: asked[role] for role in _ROLES if asked[role] is not None}
+    if any(isinstance(each, list | tuple | Mapping) for each in models.values()):
+        raise UsageError("vet takes one model, one baseline and one original.")
+    if len(input_sizes(asked["inputs"])) > 1:
+        raise UsageError("vet works at one size. Give each --input once.")
+    weights = [asked["weights"] or "", *[""] * (len(models) - 1)]
+    field = Field.of(
+        list(models.values()),
+        None,
+        weights,
+        scratch,
+        classes=asked["classes"],
+        trust=asked["trust"],
+    )
+    return field, dict(zip(models, field.subjects(asked["inputs"], scratch), strict=True))
+
+
+def _target(request: Request, timed: list[Subject]) -> Target:
+    needs_graph = request.provider or "int8" in request.precision
+    files = any(isinstance(each.source, OnnxModel) for each in timed)
+    # On CUDA too it is eager unless asked, since that is what a program gets without more work.
+    request = replace(request, mode=request.mode or ["eager"])
+    target = request.one_target("vet", "onnxruntime" if files or needs_graph else "torch")
+    for why in (contradiction(target), *(unfit(each, target) for each in timed)):
+        if why:
+            raise UsageError(why)
+    return target
+
+
+def _require_target(engine: Engine, target: Target) -> None:
+    """A precision that a CPU lacks is left to the gates, which can still judge its outputs."""
+    emulated = target.precision in ("fp16", "bf16") and not target.on_cuda
+    needed = target.model_copy(update={"precision": "fp32"}) if emulated else target
+    if refused := engine.refusals([needed]):
+        raise CannotRun(refused[needed])
+
+
+def _staged(
+    engine: Engine, original: Subject | None, seat: Seat, request: Request
+) -> Subject | None:
+    if original is None or seat.settled is None:
+        return None
+    shapes = [each.sizes for each in seat.settled.inputs]
+    original = replace(original, given=original.given or shapes)
+    (staged,) = engine.stage([original], [*request.batch] or [None])
+    if isinstance(staged, Failure):
+        raise CannotRun(f"{original.name} cannot be built. {staged.detail}")
+    if [each.sizes for each in staged.inputs_at_any_batch()] != shapes:
+        raise UsageError(f"{original.name} takes other inputs than {seat.subject.name}.")
+    return staged

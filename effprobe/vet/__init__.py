@@ -1,0 +1,1 @@
+"""The gate before deployment, put together from the other verbs' parts."""

@@ -1,0 +1,98 @@
+"""Tries the settings that need no retraining, and confirms the fastest that gives right outputs."""
+
+import itertools
+from dataclasses import replace
+from typing import get_args
+
+from effprobe.backends.base import BACKENDS
+from effprobe.backends.export import graph_path
+from effprobe.backends.targets import Request, contradiction
+from effprobe.comparison.layout import Seat, unfit
+from effprobe.comparison.measuring import measure
+from effprobe.comparison.preparing import seated
+from effprobe.models.onnx_file import OnnxFile
+from effprobe.results.records import Failure
+from effprobe.results.target import Mode, Precision, Target
+from effprobe.results.vetting import Exploration, Trial
+from effprobe.timing import parity
+from effprobe.vet import checks
+from effprobe.vet.gating import Gating
+from effprobe.vet.recipes import code_for
+
+
+def explore(gating: Gating, request: Request) -> Exploration:
+    engine, model = gating.engine, gating.model
+    others = _other_settings(model)
+    others = [x for x in others if x not in engine.refusals(others)]
+    labels = {x: x.label([x, model.asked]) for x in others}
+    current, *seats = seated(
+        engine, {model.subject: model.subject}, [model.asked, *others], request
+    )
+    trials = {seat.asked: _checked(gating, seat, labels[seat.asked]) for seat in seats}
+    fit = [seat for seat in seats if not trials[seat.asked].problem]
+    pace = replace(engine.settings, max_time_s=None)
+
+    def timed(rivals: list[Seat]) -> list[Trial]:
+        if stopped_by := measure(engine, [[current, *rivals]], pace):
+            raise stopped_by
+        return [
+            trials[x.asked].model_copy(
+                update={"ratio": x.measurement.ratio, "problem": x.failure and x.failure.detail}
+            )
+            for x in rivals
+        ]
+
+    trials |= dict(zip((seat.asked for seat in fit), timed(fit) if fit else [], strict=True))
+    ranked = sorted(trials.values(), key=lambda x: x.ratio.value if x.ratio else float("inf"))
+    # The fastest of many was also lucky, so it has to show its gain again.
+    for trial in itertools.takewhile(lambda x: x.ratio and (x.ratio.high or 1) < 1, ranked):
+        (seat,) = (each for each in fit if labels[each.asked] == trial.label)
+        (again,) = timed([seat])
+        if again.ratio and again.ratio.verdict == "faster":
+            code = code_for(
+                seat.asked,
+                from_file=bool(model.subject.onnx_file),
+                static=_is_static(seat, engine.settings.seed),
+            )
+            return Exploration(trials=ranked, best=again, code=code)
+    return Exploration(trials=ranked)
+
+
+def _other_settings(model: Seat) -> list[Target]:
+    now, inputs = model.asked, model.settled.inputs if model.settled else []
+    images = any(len(each.sizes) == 4 for each in inputs)
+    precisions = [now.precision] if model.subject.stored_precision else get_args(Precision)
+    found = []
+    for backend, mode, precision, last in itertools.product(
+        BACKENDS, get_args(Mode), precisions, (False, True)
+    ):
+        changes = {"backend": backend, "mode": mode, "precision": precision, "channels_last": last}
+        target = now.model_copy(update=changes | ({"provider": None} if backend == "torch" else {}))
+        can_turn = backend == "torch" and images
+        # Compiling takes minutes, and chooses its own layout anyway.
+        idle = last and (not can_turn or mode == "compile")
+        impossible = contradiction(target) or unfit(model.subject, target)
+        if not (idle or impossible or (mode == "graph" and not now.on_cuda) or target == now):
+            found.append(target)
+    return found
+
+
+def _is_static(seat: Seat, seed: int) -> bool:
+    """How it was quantized, if it was."""
+    exact = seat.case.target.model_copy(update={"precision": "fp32"})
+    quantized = seat.asked.precision == "int8"
+    return quantized and OnnxFile.read(graph_path(seat.subject, exact, seed)).mostly_convs
+
+
+def _checked(gating: Gating, seat: Seat, label: str) -> Trial:
+    subject, case = seat.subject, seat.case
+    if not seat.failure and case.target == parity.original_target(subject, case.target):
+        return Trial(label=label, output_error=0.0)
+    found = seat.failure or gating.examined(case, subject)
+    if isinstance(found, Failure):
+        return Trial(label=label, problem=found.detail)
+    gate = checks.parity_gate(found.inputs, gating.tolerance_on(case.target), "the original")
+    error = max(each.error or 0 for each in found.inputs)
+    return Trial(
+        label=label, output_error=error, problem=None if gate.status == "pass" else gate.evidence
+    )
