@@ -6,13 +6,19 @@ OUT ?= results/guidelines-$(shell date +%Y%m%d-%H%M%S)
 
 BIN = $(VENV)/bin
 
-.PHONY: guidelines test lint gpu reports benchmarks
+.PHONY: guidelines test test-oldest installs lint gpu reports benchmarks
 
 guidelines: $(VENV)/$(EXTRA).installed
 	$(BIN)/effprobe guidelines --out $(OUT) $(ARGS)
 
 test: $(VENV)/$(EXTRA).installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest PINS="torch==2.11.0 torchvision==0.26.0 onnxruntime==1.30.0"
+
+installs: $(VENV)/$(EXTRA).installed
+	PYTHON=$(abspath $(BIN)/python) .ci/installs
 
 lint: $(VENV)/$(EXTRA).installed
 	$(BIN)/ruff check .
@@ -21,9 +27,10 @@ lint: $(VENV)/$(EXTRA).installed
 	$(BIN)/lint-imports
 
 reports: $(VENV)/$(EXTRA).installed
-	$(BIN)/python experiments/guidelines.py cpu
-	$(BIN)/python experiments/whole_networks.py cpu
-	$(BIN)/python experiments/time_shares.py cpu
+	$(BIN)/python experiments/pretrained.py
+	$(BIN)/effprobe run experiments/cpu.toml --out results/cpu --overwrite
+	cp -r results/cpu/*-cpu results/cpu/vet-* reports/
+	$(BIN)/python experiments/fashion_mnist.py cpu
 	$(BIN)/python experiments/count_zoos.py
 
 benchmarks: $(VENV)/$(EXTRA).installed
@@ -35,6 +42,12 @@ benchmarks: $(VENV)/$(EXTRA).installed
 	$(BIN)/python benchmarks/count_scale.py
 	$(BIN)/python benchmarks/phases.py
 	$(BIN)/python benchmarks/profile_accounts.py
+	$(BIN)/python benchmarks/search_scoring.py
+	$(BIN)/python benchmarks/search_predictions.py
+	$(BIN)/python benchmarks/search_rescoring.py
+	$(BIN)/python benchmarks/vet_verdicts.py
+	$(BIN)/python benchmarks/sweep_resume.py
+	$(BIN)/python benchmarks/large_inputs.py
 
 gpu: $(VENV)/gpu.installed
 	PYTHON=$(BIN)/python experiments/gpu.sh
@@ -44,5 +57,5 @@ $(VENV)/%.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	rm -f $(VENV)/*.installed
 	$(BIN)/python -m pip uninstall --quiet --quiet --yes onnxruntime onnxruntime-gpu
-	$(BIN)/python -m pip install --editable ".[$*,dev]"
+	$(BIN)/python -m pip install --editable ".[$*,dev]" $(PINS)
 	touch $@

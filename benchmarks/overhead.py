@@ -20,9 +20,9 @@ from effprobe.backends.export import graph_path
 from effprobe.backends.targets import Request
 from effprobe.guidelines.catalog import GUIDELINES
 from effprobe.guidelines.groups import FILLING_BATCH, Scope, lay_out
+from effprobe.system import allocator_environment
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
-from effprobe.timing.system import allocator_environment
 
 # The first and the last network of each of these groups.
 EXPERIMENTS = {"cpu": [("g1", 32), ("g2", 128)], "cuda": [("g1", 128)]}

@@ -9,14 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections import Counter
 from pathlib import Path
 
 from tabulate import tabulate
 
-sys.path.append(str(Path(__file__).parents[1] / "experiments"))
-from whole_networks import MODELS
-
+SWEEP = tomllib.loads((Path(__file__).parents[1] / "experiments/cpu.toml").read_text())
+MODELS = SWEEP["compare"]["networks-cpu"]["models"]
 V1, V2 = "shufflenet_v1_g3_x1_0", "shufflenet_v2_x1_0"
 RUNS = {
     "compare two ShuffleNets, torch": ["compare", V2, V1, "--backend", "torch"],

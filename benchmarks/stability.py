@@ -19,10 +19,10 @@ from statistics import fmean, median, stdev
 import numpy as np
 from tabulate import tabulate
 
-from effprobe.backends.machine import usable_cpus
 from effprobe.guidelines.catalog import GUIDELINES
 from effprobe.guidelines.groups import Scope, lay_out
 from effprobe.results.target import Target
+from effprobe.system import usable_cpus
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
 

@@ -12,10 +12,10 @@ import torch
 from stability import neighbours
 
 import effprobe
-from effprobe.backends.machine import usable_cpus
 from effprobe.backends.onnx_graphs import write_convs
 from effprobe.models.builtin.catalog import find
 from effprobe.models.stack import Conv
+from effprobe.system import usable_cpus
 from effprobe.vet.findings import CODES
 
 RUNS = 20

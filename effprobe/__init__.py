@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from effprobe.report.result import Interrupted, Result
     from effprobe.report.search import Search
     from effprobe.report.side_by_side import SideBySide
+    from effprobe.report.sweep import Sweep
     from effprobe.report.training import Training
     from effprobe.report.vetting import Vetting
+    from effprobe.sweep.running import run
     from effprobe.verbs.blockswap import blockswap
     from effprobe.verbs.compare import compare
     from effprobe.verbs.count import count
@@ -35,6 +37,7 @@ __all__ = [
     "Result",
     "Search",
     "SideBySide",
+    "Sweep",
     "Training",
     "UsageError",
     "Vetting",
@@ -48,6 +51,7 @@ __all__ = [
     "profile",
     "register_formula",
     "report",
+    "run",
     "train",
     "vet",
 ]
@@ -72,6 +76,8 @@ _HOMES = {
     "Vetting": "report.vetting",
     "vet": "verbs.vet",
     "assert_fit": "verbs.vet",
+    "Sweep": "report.sweep",
+    "run": "sweep.running",
     "profile": "verbs.profile",
     "compare": "verbs.compare",
     "report": "verbs.report",

@@ -15,6 +15,10 @@ class UsageError(EffprobeError):
     exit_code = 2
 
 
+class NewerFormat(UsageError):
+    """A file is not damaged, so it must not be treated as if it were."""
+
+
 class CannotRun(EffprobeError):
     """The request is valid, but this machine cannot carry it out."""
 

@@ -91,7 +91,8 @@ def file_in(text: str, folder: Path) -> tuple[str, Path | None, str]:
         ("", code * code.endswith(".py"), colon + factory),
     ]
     for before, written, after in [*ways, ("hf:", text[3:] * text.startswith("hf:"), "")]:
-        path = folder / Path(written.replace("\\", "/")).expanduser()
-        if written and os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a long name
+        path = folder / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111
+        # Path's own tests raise on a long list of blocks.
+        if written and (os.path.isdir if before == "hf:" else os.path.isfile)(path):
             return before, path, after
     return text, None, ""

@@ -9,8 +9,3 @@ def device_and_folder(report, description):
     parser.add_argument("device", choices=["cpu", "cuda"])
     device = parser.parse_args().device
     return device, Path(__file__).parents[1] / "reports" / f"{report}-{device}"
-
-
-def batch_of_the_paper(device):
-    """Its whole networks take one image on ARM, and batches of 8 on the GPU."""
-    return 8 if device == "cuda" else None

@@ -1,6 +1,10 @@
 import os
 import shutil
 
+# With a process on each core, threads that spin while they wait would take turns with each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 import fashion
 import pytest
 import torch
@@ -18,6 +22,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EFFPROBE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("EFFPROBE_LOCK", str(tmp_path_factory.mktemp("lock") / "timing"))
         yield
 
 

@@ -10,7 +10,8 @@ from pages import opened
 import effprobe
 from effprobe.results.records import Failure
 
-SAVED = sorted(Path(__file__).parents[1].glob("reports/guidelines-*/result.json"))
+REPORTS = Path(__file__).parents[1] / "reports"
+SAVED = sorted(REPORTS.glob("guidelines-*/result.json"))
 HOSTILE = "<script>alert(1)</script> [bold]x | y"
 
 
@@ -24,12 +25,19 @@ def only_g1(result):
     return result.model_copy(update={"experiments": result.experiments[:1], "rows": rows})
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.parent.name)
+def test_the_reports_are_small_and_all_in_the_index():
+    assert sum(each.stat().st_size for each in REPORTS.rglob("*") if each.is_file()) < 15e6
+    index = (REPORTS / "README.md").read_text()
+    assert [x.name for x in REPORTS.glob("*/") if f"({x.name}/" not in index] == []
+
+
+@pytest.mark.parametrize("path", sorted(REPORTS.rglob("result.json")), ids=lambda x: x.parent.name)
 def test_a_stored_result_opens_whole_and_fits_the_terminal(path):
     result = effprobe.load(path)
     assert json.loads(result.model_dump_json()) == json.loads(path.read_text())
-    assert len(result.frame()) == len(result.rows)
-    assert max(map(len, str(result).splitlines())) <= 100
+    assert len(result.frame()) == len(getattr(result, "rows", None) or result.epochs)
+    # What is meant to be copied stays on one line.
+    assert max(len(x) for x in str(result).splitlines() if "MODEL" not in x) <= 100
 
 
 def test_the_html_is_offline_and_leads_with_the_findings(result, browser, tmp_path):

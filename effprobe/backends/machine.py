@@ -1,17 +1,15 @@
 """The hardware and software that a run is measured on."""
 
 import contextlib
-import os
 import platform
-import re
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 
 import psutil
 import pynvml
 
 from effprobe.backends import onnx_wheels
 from effprobe.results.records import Gpu, Machine
+from effprobe.system import cpu_name, usable_cpus
 
 _PACKAGES = ("effprobe", "torch", "onnx", "onnxscript")
 
@@ -45,9 +43,8 @@ def describe(*, with_torch: bool) -> Machine:
 
 
 def _cpu_name(*, with_torch: bool) -> str:
-    with contextlib.suppress(OSError):
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return found[1]
+    if found := cpu_name():
+        return found
     if with_torch:
         import torch
 
@@ -55,19 +52,20 @@ def _cpu_name(*, with_torch: bool) -> str:
     return platform.processor() or platform.machine()
 
 
-def usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def nvidia_driver() -> str | None:
     """The driver's version if it has a GPU, whether or not a runtime can use it."""
+    return nvidia_cards()[0]
+
+
+def nvidia_cards() -> tuple[str | None, list[str]]:
+    """That, and their names."""
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
-        return None
+        return None, []
     try:
-        return str(pynvml.nvmlSystemGetDriverVersion()) if pynvml.nvmlDeviceGetCount() else None
+        cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        names = [str(pynvml.nvmlDeviceGetName(card)) for card in cards]
+        return str(pynvml.nvmlSystemGetDriverVersion()) if names else None, names
     finally:
         pynvml.nvmlShutdown()

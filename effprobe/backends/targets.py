@@ -3,14 +3,14 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import get_args
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, get_args
 
 from effprobe.backends.base import BACKENDS
-from effprobe.backends.machine import usable_cpus
 from effprobe.errors import CannotRun, UsageError
 from effprobe.options import choices, whole_numbers
 from effprobe.results.target import Mode, Precision, Target
+from effprobe.system import usable_cpus
 
 MAX_BATCH = 4096
 
@@ -83,6 +83,22 @@ class Request:
             raise UsageError("--channels-last applies to --backend torch only.")
         return request
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Request":
+        """From all the options of a verb that can compile and quantize."""
+        own = (each.name for each in fields(cls))
+        return cls.parse(**{x: options[x] for x in own if x in options}, conversions=True)
+
+    def keywords_for(self, target: Target) -> dict[str, Any]:
+        """Those that ask for this one of its targets, and no other."""
+        same = {"backend", "device", "mode", "precision", "threads", "channels_last", "provider"}
+        return target.model_dump(include=same) | {
+            "batch": target.batch if self.batch else None,
+            "include_transfers": target.transfers,
+            "tf32": target.tf32 is not False,
+            "cudnn_search": target.cudnn_search is not False,
+        }
+
     def as_options(self) -> dict[str, object]:
         options = asdict(self)
         for on_by_default in ("tf32", "cudnn_search"):
@@ -101,7 +117,7 @@ class Request:
                 self.backend or BACKENDS,
                 modes,
             ):
-                fields = {
+                settings = {
                     "backend": backend,
                     "device": device,
                     "mode": mode,
@@ -112,11 +128,11 @@ class Request:
                     "tf32": self.tf32 if cuda else None,
                     "cudnn_search": self.cudnn_search if cuda else None,
                 }
-                fields["transfers"] = self.include_transfers and cuda
+                settings["transfers"] = self.include_transfers and cuda
                 for name in self.provider if backend == "onnxruntime" and self.provider else [""]:
                     own = name in ("", device.partition(":")[0])
                     targets.append(
-                        Target.model_validate(fields | {"provider": None if own else name})
+                        Target.model_validate(settings | {"provider": None if own else name})
                     )
         return list(dict.fromkeys(targets))
 

@@ -13,6 +13,7 @@ from effprobe.errors import CannotRun
 from effprobe.models.builtin.blocks import parse_blocks
 from effprobe.models.builtin.catalog import Architecture
 from effprobe.results.target import Target
+from effprobe.system import usable_cpus
 from effprobe.timing.worker import Supervision
 from effprobe.training.batches import some_of
 from effprobe.training.images import Data, normalised
@@ -45,7 +46,6 @@ def score(
     """Yields a network's race, its blocks and its scores, each time that it has one more."""
     import torch
 
-    from effprobe.backends.machine import usable_cpus
     from effprobe.blockswap.fisher import Scorer
 
     scoring, races = job

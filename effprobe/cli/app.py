@@ -15,6 +15,7 @@ from effprobe.cli.doctor import doctor
 from effprobe.cli.guidelines import guidelines
 from effprobe.cli.profile import profile
 from effprobe.cli.report import report
+from effprobe.cli.run import run
 from effprobe.cli.train import train
 from effprobe.cli.vet import vet
 from effprobe.errors import CannotRun, EffprobeError
@@ -32,6 +33,7 @@ app.command()(profile)
 app.command()(vet)
 app.command()(blockswap)
 app.command()(train)
+app.command()(run)
 app.command()(report)
 app.command()(doctor)
 

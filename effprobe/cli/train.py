@@ -12,6 +12,7 @@ from effprobe.cli import options
 from effprobe.cli.console import say
 from effprobe.cli.options import DATA, OUTPUT, TARGET, option
 from effprobe.cli.showing import resumable, show
+from effprobe.system import keep_freed_memory
 
 _RECIPE = "Recipe"
 
@@ -81,11 +82,9 @@ def train(
 ) -> None:
     """Train a classifier of images, from scratch or by attention transfer from a teacher."""
     keywords = options.as_keywords(locals())
-    from effprobe.timing.system import keep_freed_memory
-
-    keep_freed_memory()  # page faults would take a third of each step on a CPU
+    keep_freed_memory()  # or each step on a CPU would fault its maps in again
     with resumable(), contextlib.redirect_stdout(sys.stderr):  # models print
         result = effprobe.train(**keywords)
     if result.checkpoint:
-        show(result, result.checkpoint.parent, as_json=json)
+        show(result, result.folder, as_json=json)
         say(f"Checkpoint: {result.checkpoint}")

@@ -1,24 +1,17 @@
 """Refuses what would not fit in memory, before any of it is allocated."""
 
-import contextlib
-from pathlib import Path
-
 from effprobe.errors import UsageError
+from effprobe.system import free_in_container
 
 _ALWAYS_FITS = 2**26
-_CONTAINER = Path("/sys/fs/cgroup")
 
 
 def free_bytes() -> int:
     """In a container, the host's figure can be far more than this process may take."""
     import psutil
 
-    free = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError):  # no container, or no limit
-        limit = int((_CONTAINER / "memory.max").read_text())
-        counters = dict(map(str.split, (_CONTAINER / "memory.stat").read_text().splitlines()))
-        free = min(free, limit - int(counters["anon"]))
-    return free
+    free, allowed = int(psutil.virtual_memory().available), free_in_container()
+    return free if allowed is None else min(free, allowed)
 
 
 def require_memory(size: int, what: str, remedy: str = "Use a smaller input or batch.") -> None:

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from effprobe.errors import CannotRun, UsageError
-from effprobe.results.storage import RESULT_FILE, write_atomically
+from effprobe.results.storage import RESULT_FILE, remove_leftovers, write_atomically
 
 PAGES = ("report.html", "report.md")
 
@@ -32,6 +32,7 @@ class Savable(ABC):
             stale.update(load(folder)._file_names())
         try:
             for name, content in self._files():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(folder / name, content)
                 stale.discard(name)
             for name in stale:
@@ -45,6 +46,7 @@ def check(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        remove_leftovers(folder)
     except FileExistsError:
         raise UsageError(f"{folder} is a file. --out takes a folder.") from None
     except OSError as error:

@@ -10,11 +10,12 @@ from effprobe.report.profile import Profile
 from effprobe.report.result import Result
 from effprobe.report.search import Search
 from effprobe.report.side_by_side import SideBySide
+from effprobe.report.sweep import Sweep
 from effprobe.report.training import Training
 from effprobe.report.vetting import Vetting
 from effprobe.results.storage import RESULT_FILE, read_document, validated
 
-Saved = Result | Count | Comparison | Profile | Search | Training | Vetting | SideBySide
+Saved = Result | Count | Comparison | Profile | Search | Training | Vetting | Sweep | SideBySide
 
 _BY_VERB: dict[str, type[Saved]] = {
     "guidelines": Result,
@@ -24,6 +25,7 @@ _BY_VERB: dict[str, type[Saved]] = {
     "blockswap": Search,
     "train": Training,
     "vet": Vetting,
+    "run": Sweep,
     "report": SideBySide,
 }
 

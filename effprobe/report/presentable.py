@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from rich.console import Console
 
@@ -53,6 +54,21 @@ class Presentable(folder.Savable, Record):
 
         template, contents = self._template()
         return pages.framed(pages.render("report.html", template, plots=self._plots(), **contents))
+
+
+class SelfKeeping(Presentable):
+    """The result of a verb that always has a folder."""
+
+    _folder: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """Known to the process that wrote it."""
+        return self._folder
+
+    def kept_in(self, out: Path | None) -> Self:
+        self._folder = out
+        return self
 
 
 def timed_file_names(plots: Iterable[str]) -> list[str]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
 from effprobe.report import folder, tables
-from effprobe.report.presentable import Presentable
+from effprobe.report.presentable import SelfKeeping
 from effprobe.report.text import Cell, TextTable, digits, figure, scaled
 from effprobe.results.training import Epoch, TrainingRun
 
@@ -22,20 +22,14 @@ CHECKPOINT, _EPOCHS = "checkpoint.pt", "epochs.csv"
 FILE_NAMES = folder.file_names([_EPOCHS], ["curves"])
 
 
-class Training(Presentable, TrainingRun):
+class Training(SelfKeeping, TrainingRun):
     """What `train` did: the contents of `result.json`, and ways to look at them."""
 
     TABLE = _EPOCHS
-    _folder: Path | None = None
 
     @property
     def checkpoint(self) -> Path | None:
-        """Known to the process that wrote it."""
-        return self._folder and self._folder / CHECKPOINT
-
-    def kept_in(self, out: Path | None) -> Self:
-        self._folder = out
-        return self
+        return self.folder and self.folder / CHECKPOINT
 
     def frame(self) -> "pd.DataFrame":
         """One row for each epoch, as in `epochs.csv`."""

@@ -5,16 +5,20 @@ import os
 from pathlib import Path
 from typing import Any, TypeVar
 
-from effprobe.errors import UsageError
+from effprobe.errors import NewerFormat, UsageError
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.json"
+
+_MOST_BYTES = 10**9
 
 Saved = TypeVar("Saved")
 
 
 def read_document(path: Path, what: str = "result") -> dict[str, Any]:
     try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise UsageError(f"{path} is over {_MOST_BYTES // 10**9} GB, which is the limit.")
         document = json.loads(path.read_bytes())
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
@@ -27,7 +31,7 @@ def versioned(document: object, path: Path, what: str) -> dict[str, Any]:
     if not isinstance(document, dict) or not isinstance(document.get("format_version"), int):
         raise UsageError(f"{path} is not an effprobe {what}.")
     if document["format_version"] > FORMAT_VERSION:
-        raise UsageError(f"{path} was written by a newer effprobe. Upgrade to open it.")
+        raise NewerFormat(f"{path} was written by a newer effprobe. Upgrade to open it.")
     return document
 
 
@@ -40,6 +44,15 @@ def validated(document: dict[str, Any], kind: type[Saved], path: Path) -> Saved:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise UsageError(f"{path} is damaged at {place}: {first['msg']}.") from None
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Of writes whose process was killed."""
+    for partial in folder.glob(".*.[0-9]*.partial"):
+        import psutil
+
+        if (pid := partial.suffixes[-2][1:]).isdigit() and not psutil.pid_exists(int(pid)):
+            partial.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

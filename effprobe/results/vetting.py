@@ -1,5 +1,6 @@
 """The format of a vet's `result.json`."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
 from pydantic import Field, TypeAdapter, model_validator
@@ -9,7 +10,11 @@ from effprobe.results.records import AnyRun, Ratio
 from effprobe.results.target import Record
 
 Status = Literal["fail", "could not run", "undecided", "pass"]
-"""The first of these that any gate has is the verdict."""
+"""From the worst to the best."""
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=get_args(Status).index, default="undecided")
 
 
 class Gate(Record):
@@ -79,7 +84,8 @@ class VetRun(AnyRun):
     @classmethod
     def _judge(cls, fields: Any) -> Any:
         """They are saved for other programs, but only the gates ever decide them."""
+        if not isinstance(fields, dict):
+            return fields
         gates = TypeAdapter(list[Gate]).validate_python(fields.get("gates"))
-        statuses = [gate.status for gate in gates]
-        verdict = min(statuses, key=get_args(Status).index, default="undecided")
+        verdict = worst(gate.status for gate in gates)
         return {**fields, "verdict": verdict, "passed": verdict == "pass"}

@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from typing import Self
 
 from effprobe.backends.base import BACKENDS
-from effprobe.backends.machine import usable_cpus
 from effprobe.errors import CannotRun, UsageError
 from effprobe.models.base import Model
 from effprobe.models.memory import free_bytes
@@ -16,6 +15,7 @@ from effprobe.results.comparison import Inspection
 from effprobe.results.privacy import anonymous
 from effprobe.results.records import Cost, Failure, Machine, Measurement
 from effprobe.results.target import Target
+from effprobe.system import has_glibc, usable_cpus
 from effprobe.timing import inspection, tasks
 from effprobe.timing.ledger import Ledger
 from effprobe.timing.messages import NO_STEP, Lost
@@ -23,7 +23,6 @@ from effprobe.timing.plan import Case, Comparison, Load, Settings
 from effprobe.timing.pool import Item, Output, Pool, Task
 from effprobe.timing.schedule import Schedule
 from effprobe.timing.seating import Room
-from effprobe.timing.system import available_allocator
 
 Progress = Callable[[str, float], None]
 """Hears the name of a phase, and the share of it that is done."""
@@ -64,7 +63,7 @@ class Engine:
         libraries: Iterable[str] = (),
     ) -> None:
         """The backends and libraries are imported once, for all workers."""
-        self.settings = replace(settings, allocator=available_allocator(settings.allocator))
+        self.settings = settings if has_glibc() else replace(settings, allocator="system")
         self.progress = progress or (lambda phase, share: None)
         self._free_bytes: dict[str, int] = {}
         self._refusals: dict[Target, str | None] = {}

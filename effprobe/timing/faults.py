@@ -7,8 +7,8 @@ from statistics import median
 from time import perf_counter
 
 from effprobe.backends.base import session_type
+from effprobe.system import page_faults
 from effprobe.timing.plan import Case
-from effprobe.timing.system import page_faults
 from effprobe.timing.worker import Supervision
 
 # glibc moves its thresholds during the first calls.

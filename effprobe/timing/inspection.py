@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
+from effprobe import system
 from effprobe.backends.base import Runner, session_type
 from effprobe.results.comparison import Inspection
 from effprobe.results.target import Target
-from effprobe.timing import parity, system
+from effprobe.timing import parity
 from effprobe.timing.plan import Case
 from effprobe.timing.worker import Supervision
 

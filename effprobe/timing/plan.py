@@ -8,7 +8,7 @@ from effprobe.models.base import Model
 from effprobe.options import MAX_SEED, choices, seconds, whole_number
 from effprobe.results.records import Replicate
 from effprobe.results.target import Mode, Target
-from effprobe.timing.system import Allocator
+from effprobe.system import Allocator
 
 _COMPILE_TIMEOUT_S = 900.0
 

@@ -6,17 +6,16 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import cloudpickle
 import psutil
 
 from effprobe.errors import CannotRun
+from effprobe.scratch import scratch_folder
+from effprobe.system import Allocator, allocator_environment
 from effprobe.timing.messages import Job, Lost
-from effprobe.timing.system import Allocator, allocator_environment
 from effprobe.timing.worker import Supervision
 
 Item = TypeVar("Item")
@@ -28,13 +27,14 @@ Task = Callable[[Item, Supervision], Iterator[Output]]
 class Pool:
     def __init__(self, preload: Sequence[str], allocator: Allocator, timeout_s: float) -> None:
         self._timeout_s = timeout_s
-        self._scratch = tempfile.TemporaryDirectory(prefix="effprobe-", ignore_cleanup_errors=True)
-        self._log = Path(self._scratch.name, "log")
+        self._cleanup = contextlib.ExitStack()
+        scratch = self._cleanup.enter_context(scratch_folder())
+        self._log = scratch / "log"
         environment = {
             **os.environ,
             **allocator_environment(allocator),
             "PYTHONPATH": os.pathsep.join(sys.path),
-            "TMPDIR": self._scratch.name,  # a killed worker cannot tidy up
+            "TMPDIR": str(scratch),  # a killed worker cannot tidy up
             "NUMPY_MADVISE_HUGEPAGE": "0",  # or whoever reuses an array's memory gets faster pages
             "ORT_DISABLE_TELEMETRY": "1",  # its uploader would run beside the timing
         }
@@ -58,7 +58,7 @@ class Pool:
                 process.kill()
         with contextlib.suppress(BrokenPipeError):
             self._supervisor.__exit__(None, None, None)
-        self._scratch.cleanup()
+        self._cleanup.close()
 
     def run(
         self, task: Task[Item, Output], items: Sequence[Item], processes: int = 1

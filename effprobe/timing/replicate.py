@@ -10,9 +10,9 @@ from statistics import median
 from time import perf_counter
 
 from effprobe.backends.base import Session, session_type
-from effprobe.backends.machine import usable_cpus
 from effprobe.results.records import Replicate, Rewrite
 from effprobe.results.statistics import LOOKS
+from effprobe.system import usable_cpus
 from effprobe.timing.messages import NO_STEP
 from effprobe.timing.plan import Heat, Load, Settings
 from effprobe.timing.rounds import MIN_ROUNDS, Pace, Times, time_in_rounds

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from time import perf_counter_ns, sleep
 
 from effprobe.backends.base import Runner
-from effprobe.timing.system import page_faults
+from effprobe.system import page_faults
 
 # The median of three outvotes one disturbed round.
 MIN_ROUNDS = 3

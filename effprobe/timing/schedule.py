@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from time import perf_counter, sleep
 
-from effprobe.backends.machine import usable_cpus
 from effprobe.models.memory import free_bytes
 from effprobe.results.statistics import LOOKS
+from effprobe.system import usable_cpus
 from effprobe.timing.ledger import Ledger
 from effprobe.timing.messages import NO_STEP, Lost
 from effprobe.timing.plan import Heat, Settings

@@ -19,11 +19,11 @@ from multiprocessing.connection import wait
 from typing import Any, Literal
 
 from effprobe.results.records import Failure
+from effprobe.system import start_method
 from effprobe.timing.messages import NO_STEP, Job, Lost, Signal
-from effprobe.timing.system import START_METHOD
 from effprobe.timing.worker import HEARTBEAT, STEP, work
 
-_CONTEXT: Any = multiprocessing.get_context(START_METHOD)
+_CONTEXT: Any = multiprocessing.get_context(start_method())
 _POLL_S = 0.5
 
 
@@ -122,7 +122,7 @@ def _give_turns(workers: list[_Worker]) -> None:
 def _death(exit_code: int) -> Failure:
     if exit_code >= 0:
         return Failure(kind="crashed", detail=f"The worker exited with code {exit_code}.")
-    if -exit_code == signal.SIGKILL:
+    if -exit_code == getattr(signal, "SIGKILL", None):
         detail = "The worker was killed, which is what the system does when memory runs out."
         return Failure(kind="out of memory", detail=detail)
     return Failure(kind="crashed", detail=f"The worker died: {signal.strsignal(-exit_code)}.")

@@ -1,7 +1,6 @@
 """`effprobe.blockswap`: the best mix of cheap blocks for a backbone, under the user's budgets."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from effprobe.options import command_line, listed, whole_number
 from effprobe.report import folder
 from effprobe.report.search import FILE_NAMES, Search
 from effprobe.results.privacy import shareable_path
+from effprobe.scratch import scratch_folder
 from effprobe.timing.plan import Settings
 from effprobe.training.data import read_data
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
@@ -107,7 +107,7 @@ def blockswap(
         folder.check(destination, FILE_NAMES, overwrite=overwrite)
 
     with (
-        tempfile.TemporaryDirectory(prefix="effprobe-") as scratch,
+        scratch_folder() as scratch,
         started(
             replace(asked, whole_models=True),
             ({"torch", target.backend}, ()),
@@ -121,7 +121,7 @@ def blockswap(
         search = (space, ceilings, samples, finalists, target, asked.seed, asked.allocator)
         key = digest(*search, scoring and scoring.fingerprint(), machine, own_code())
         journal = Journal((destination or cache_folder() / "searches") / f"unfinished-{key}.json")
-        bench = Bench(engine, space, request, target, Path(scratch))
+        bench = Bench(engine, space, request, target, scratch)
         earlier = None if calibrate else journal.read()
         draw = earlier or entries.draw(
             bench, ceilings, machine, samples, own_pool=bool(pool), calibrate=calibrate

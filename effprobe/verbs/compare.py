@@ -1,6 +1,5 @@
 """`effprobe.compare`: which of these models is fastest here, and by how much."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from effprobe.options import command_line, whole_number
 from effprobe.report import folder
 from effprobe.report.comparison import FILE_NAMES, Comparison
 from effprobe.results.privacy import shareable_path
+from effprobe.scratch import scratch_folder
 from effprobe.timing.plan import Settings
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
 from effprobe.verbs.starting import started
@@ -79,11 +79,9 @@ def compare(
         settings = settings.for_compiling()
     destination = None if out is None else Path(out).expanduser()
 
-    with tempfile.TemporaryDirectory(prefix="effprobe-") as scratch:
-        field = entrants.Field.of(
-            models, name, weights, Path(scratch), classes=classes, trust=trust
-        )
-        subjects = field.subjects(inputs, Path(scratch))
+    with scratch_folder() as scratch:
+        field = entrants.Field.of(models, name, weights, scratch, classes=classes, trust=trust)
+        subjects = field.subjects(inputs, scratch)
         targets = layout.targets_for(request, subjects, _MOST_ROWS)
         scores = None if accuracy is None else read_scores(Path(accuracy).expanduser(), field.names)
         if destination:

@@ -1,15 +1,15 @@
 """`effprobe.doctor`: what works on this machine, and how noisy it is."""
 
+from effprobe.backends.base import BACKENDS
 from effprobe.backends.targets import Request
 from effprobe.guidelines.guideline import pointwise
 from effprobe.models.stack import Stack
-from effprobe.report.progress import progress_bar
 from effprobe.results import statistics
 from effprobe.results.checkup import Checkup, TargetCheck
 from effprobe.results.records import Measurement
 from effprobe.results.target import Target
-from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Case, Settings
+from effprobe.verbs.starting import started
 
 # A few milliseconds on one core, like the networks that people deploy there.
 _MODEL = Stack(pointwise(64), depth=10, size=56)
@@ -17,16 +17,14 @@ _MODEL = Stack(pointwise(64), depth=10, size=56)
 
 def doctor(*, progress: bool = True) -> Checkup:
     """Try every backend on every device, by timing a small model against a copy of itself."""
-    with progress_bar(shown=progress) as on_progress, Engine(Settings(), on_progress) as engine:
+    with started(Settings(), (BACKENDS, ()), None, progress=progress) as engine:
         machine = engine.machine()
         gpus = [f"cuda:{index}" for index in range(max(len(machine.gpus), 1))]
         targets = Request.parse(device=["cpu", *gpus]).targets()
         refusals = engine.refusals(targets)
         working = [target for target in targets if target not in refusals]
-        timings = engine.measure([[Case(_MODEL, target)] * 2 for target in working])
-    if timings.stopped_by:
-        raise timings.stopped_by
-    checks = [_check(t, pair) for t, pair in zip(working, timings.comparisons, strict=True)]
+        pairs = engine.measure([[Case(_MODEL, target)] * 2 for target in working]).whole()
+    checks = [_check(t, pair) for t, pair in zip(working, pairs, strict=True)]
     checks += [
         TargetCheck(target=t, problem=why) for t, why in refusals.items() if t.mode == "eager"
     ]

@@ -1,6 +1,5 @@
 """`effprobe.profile`: where a model's time goes, and what holds each layer back."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from effprobe.report.profile import FILE_NAMES, Profile
 from effprobe.results import statistics
 from effprobe.results.profile import Limits, ProfileRow
 from effprobe.results.records import Failure
+from effprobe.scratch import scratch_folder
 from effprobe.timing.plan import Case, Settings
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
 from effprobe.verbs.starting import started
@@ -73,11 +73,9 @@ def profile(
     settings = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=None)
     destination = None if out is None else Path(out).expanduser()
 
-    with tempfile.TemporaryDirectory(prefix="effprobe-") as scratch:
-        field = entrants.Field.of(
-            models, name, weights, Path(scratch), classes=classes, trust=trust
-        )
-        subjects = field.subjects(inputs, Path(scratch))
+    with scratch_folder() as scratch:
+        field = entrants.Field.of(models, name, weights, scratch, classes=classes, trust=trust)
+        subjects = field.subjects(inputs, scratch)
         targets = layout.targets_for(request, subjects, _MOST_ROWS)
         if destination:
             folder.check(destination, FILE_NAMES, overwrite=overwrite)

@@ -1,11 +1,10 @@
 """`effprobe.vet`: whether a model is fit to deploy, and what to change if it is not."""
 
 import contextlib
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from effprobe.backends.base import BACKENDS
 from effprobe.backends.targets import Request, contradiction
@@ -22,9 +21,10 @@ from effprobe.report.vetting import FILE_NAMES, Vetting
 from effprobe.results.privacy import shareable_path
 from effprobe.results.records import Failure
 from effprobe.results.target import Target
+from effprobe.scratch import scratch_folder
+from effprobe.system import has_glibc
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
-from effprobe.timing.system import available_allocator
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
 from effprobe.verbs.starting import started
 from effprobe.vet import asking, budgets, checks, findings
@@ -34,17 +34,13 @@ from effprobe.vet.exploring import explore
 from effprobe.vet.gating import Gating
 
 _MAX_TIME_S = 60.0
-_TARGET_OPTIONS = (
-    *("device", "backend", "provider", "mode", "precision", "batch", "threads"),
-    *("channels_last", "tf32", "cudnn_search"),
-)
 _ROLES = ("baseline", "original")
 
 
 def vet(
     model: object,
     *,
-    config: AnyPath | None = None,
+    config: AnyPath | Literal[False] | None = None,
     out: AnyPath | None = None,
     overwrite: bool = False,
     progress: bool = True,
@@ -56,7 +52,7 @@ def vet(
     """
     watch = Stopwatch()
     asked, config_file = asking.merged(options, config)
-    request = Request.parse(**{name: asked[name] for name in _TARGET_OPTIONS}, conversions=True)
+    request = Request.of(asked)
     given = Settings.parse(**{x: asked[x] for x in ("seed", "allocator", "timeout", "max_time")})
     settings = replace(given, max_time_s=given.max_time_s or _MAX_TIME_S, whole_models=True)
     limits = budgets.Budgets.parse(asked)
@@ -66,7 +62,7 @@ def vet(
     destination = None if out is None else Path(out).expanduser()
 
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="effprobe-")))
+        scratch = stack.enter_context(scratch_folder())
         field, subjects = _cast(model, asked, scratch)
         timed = [subjects[role] for role in ("baseline", "model") if role in subjects]
         target = _target(request, timed)
@@ -79,11 +75,7 @@ def vet(
         imports = set(BACKENDS) if compiles else backends, libraries | clock_modules([target])
         engine = stack.enter_context(started(settings, imports, destination, progress=progress))
         unpinned = None
-        if (
-            available_allocator("pinned") == "pinned"
-            and not target.on_cuda
-            and findings.PAGE_FAULTS not in ignored
-        ):
+        if has_glibc() and not target.on_cuda and findings.PAGE_FAULTS not in ignored:
             # Started now, so that its imports are over before anything is timed.
             system = replace(settings, allocator="system")
             unpinned = stack.enter_context(Engine(system, None, backends, libraries))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from effprobe.errors import UsageError
 from effprobe.option_files import keywords_from, read_toml, relative_to
@@ -54,12 +54,12 @@ _PROJECT = "pyproject.toml"
 
 
 def merged(
-    given: Mapping[str, Any], config: str | PathLike[str] | None
+    given: Mapping[str, Any], config: str | PathLike[str] | Literal[False] | None
 ) -> tuple[dict[str, Any], Path | None]:
     """What is given wins over the file. Also returns the file, if it had a say."""
     for name in given.keys() - DEFAULTS.keys():
         raise UsageError(f"vet has no option {name}.{suggestion(name, DEFAULTS)}")
-    path = Path(config).expanduser() if config else _nearest_project()
+    path = Path(config).expanduser() if config else None if config is False else _nearest_project()
     stored = _stored(path, named=bool(config)) if path else {}
     own = {name: value for name, value in given.items() if value is not None}
     return DEFAULTS | stored | own, path if stored else None

@@ -11,10 +11,10 @@ from effprobe.layers.profiling import Profiled
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.reference import OnnxModel
 from effprobe.results.vetting import Advice
+from effprobe.system import pinning_command
 from effprobe.timing import faults
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Case
-from effprobe.timing.system import pinning_command
 from effprobe.timing.worker import Supervision
 from effprobe.vet.findings import INITIALIZERS, LAUNCH, PAGE_FAULTS, matters
 

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -28,7 +27,7 @@ def library(name: str) -> ModuleType:
 
 def from_torchvision(name: str, classes: int | None) -> Network:
     models = library("torchvision").models
-    name = _known("torchvision", name, models.list_models())
+    name = known_name("torchvision", name)
     builder = models.get_model_builder(name)
     family = builder.__module__.split(".")[2]
     options: dict[str, Any] = {"num_classes": classes} if classes else {}
@@ -51,10 +50,7 @@ def from_torchvision(name: str, classes: int | None) -> Network:
 
 
 def from_timm(name: str, classes: int | None) -> Network:
-    timm = library("timm")
-    architecture, dot, tag = name.removeprefix("timm/").partition(".")
-    name = _known("timm", architecture, timm.list_models()) + dot + tag
-    return timm_network(timm.create_model(name, num_classes=classes))
+    return timm_network(library("timm").create_model(known_name("timm", name), num_classes=classes))
 
 
 def timm_network(module: nn.Module) -> Network:
@@ -62,9 +58,12 @@ def timm_network(module: nn.Module) -> Network:
     return taking(module, settings["input_size"])
 
 
-def _known(zoo: str, name: str, names: Iterable[str]) -> str:
-    by_lower_case = {each.lower(): each for each in names}
+def known_name(zoo: str, name: str) -> str:
+    """As the zoo spells it. One of timm's may have a tag for its weights."""
+    name, dot, tag = name.removeprefix("timm/").partition(".") if zoo == "timm" else (name, "", "")
+    home = library(zoo) if zoo == "timm" else library(zoo).models
+    by_lower_case: dict[str, str] = {each.lower(): each for each in home.list_models()}
     if name.lower() not in by_lower_case:
         hint = suggestion(name.lower(), by_lower_case, prefix=f"{zoo}:")
         raise UsageError(f"{zoo} has no model called {name!r}.{hint}")
-    return by_lower_case[name.lower()]
+    return by_lower_case[name.lower()] + dot + tag

@@ -1,27 +1,50 @@
-"""Refinements that only Linux offers. Other systems lose these and nothing else."""
+"""Refinements that only Linux and glibc offer. Other systems lose these and nothing else."""
 
+import contextlib
 import ctypes
 import gc
 import os
 import platform
+import re
 import sys
 from pathlib import Path
 from typing import Literal
 
-import psutil
+ON_LINUX = sys.platform == "linux"
 
 Allocator = Literal["pinned", "system"]
-
-# Forked workers share the supervisor's imports. Elsewhere fork is missing or unsafe.
-START_METHOD: Literal["fork", "spawn"] = "fork" if sys.platform == "linux" else "spawn"
 
 # Both are needed: either alone can be worse than neither.
 _PINNING = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_CONTAINER = Path("/sys/fs/cgroup")
 
 
-def available_allocator(wanted: Allocator) -> Allocator:
-    return wanted if platform.libc_ver()[0] == "glibc" else "system"
+def start_method() -> Literal["fork", "spawn"]:
+    """Forked workers share the supervisor's imports. Elsewhere fork is missing or unsafe."""
+    return "fork" if ON_LINUX else "spawn"
+
+
+def has_glibc() -> bool:
+    return ON_LINUX and platform.libc_ver()[0] == "glibc"
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if ON_LINUX else os.cpu_count() or 1
+
+
+def cpu_name() -> str | None:
+    found = ON_LINUX and re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else None
+
+
+def free_in_container() -> int | None:
+    with contextlib.suppress(OSError, ValueError):  # no container, or no limit
+        if ON_LINUX:
+            limit = int((_CONTAINER / "memory.max").read_text())
+            counters = dict(map(str.split, (_CONTAINER / "memory.stat").read_text().splitlines()))
+            return limit - int(counters["anon"])
+    return None
 
 
 def allocator_environment(allocator: Allocator) -> dict[str, str]:
@@ -40,14 +63,14 @@ def pinning_command() -> str:
 
 def keep_freed_memory() -> None:
     """Pins this process's own allocator, for good."""
-    if available_allocator("pinned") == "pinned":
+    if has_glibc():
         library = ctypes.CDLL(None)
         library.mallopt(_M_MMAP_MAX, 0)
         library.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def page_faults() -> int | None:
-    if sys.platform != "linux":
+    if not ON_LINUX:
         return None
     import resource
 
@@ -56,10 +79,10 @@ def page_faults() -> int | None:
 
 def restart_peak_memory() -> int | None:
     """Hands freed memory back, so that it is not counted. Returns the bytes that are in use."""
-    if sys.platform != "linux":
+    if not ON_LINUX:
         return None
     gc.collect()
-    if platform.libc_ver()[0] == "glibc":
+    if has_glibc():
         ctypes.CDLL(None).malloc_trim(0)
     try:
         Path("/proc/self/clear_refs").write_text("5")
@@ -70,6 +93,8 @@ def restart_peak_memory() -> int | None:
 
 def peak_memory() -> int:
     """Without the code of libraries, which all processes share."""
+    import psutil
+
     status = Path("/proc/self/status").read_text()
     peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
     return peak - sum(x.rss for x in psutil.Process().memory_maps() if ".so" in x.path)

@@ -1,0 +1,1 @@
+"""Saved sets of comparisons, on one machine or on several."""

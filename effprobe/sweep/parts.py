@@ -1,0 +1,64 @@
+"""The finished units of a sweep, one file each. None is ever changed or removed."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from effprobe.errors import CannotRun, NewerFormat, UsageError
+from effprobe.report.sweep import PARTS, Measured
+from effprobe.results.storage import FORMAT_VERSION, read_document, validated, write_atomically
+from effprobe.results.target import Record
+
+
+class Part(Record):
+    format_version: int = FORMAT_VERSION
+    names: dict[str, str]
+    """By key: the model whose rows stand for it, or nothing where the whole result does."""
+    node: str | None
+    """Ray's id for it, which is no host's name."""
+    result: Measured
+
+    def done(self) -> Iterator[str]:
+        """What failed is tried again in the next run."""
+        failed = {row.name for row in self.result.rows if row.failure}
+        judged = getattr(self.result, "verdict", "could not run") != "could not run"
+        for key, name in self.names.items():
+            if judged or not (name in failed if name else failed):
+                yield key
+
+
+class Parts:
+    """It holds no result in memory, only where the latest for each key is."""
+
+    def __init__(self, out: Path, *, afresh: bool) -> None:
+        self._folder = out / PARTS
+        self.paths: dict[str, Path] = {}
+        self.done: set[str] = set()
+        self.damaged = 0
+        for path in [] if afresh else sorted(self._folder.glob("[0-9]*.json")):
+            try:
+                self._note(self.read(path), path)
+            except NewerFormat:
+                raise
+            except UsageError:
+                self.damaged += 1
+
+    @staticmethod
+    def read(path: Path) -> Part:
+        return validated(read_document(path, "part of a sweep"), Part, path)
+
+    def add(self, part: Part) -> None:
+        path = self._folder / f"{time.time_ns()}.json"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            write_atomically(path, part.model_dump_json().encode())
+        except OSError as error:
+            raise CannotRun(
+                f"Cannot write to {self._folder}: {error.strerror}. Earlier parts are kept."
+            ) from None
+        self._note(part, path)
+
+    def _note(self, part: Part, path: Path) -> None:
+        self.paths |= dict.fromkeys(part.names, path)
+        self.done.difference_update(part.names)
+        self.done.update(part.done())

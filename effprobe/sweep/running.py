@@ -1,0 +1,151 @@
+"""`effprobe.run`: does what a sweep file asks for and its folder does not have yet."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import filelock
+
+from effprobe.errors import UsageError
+from effprobe.options import command_line, listed
+from effprobe.report import folder
+from effprobe.report.sweep import FILE_NAMES, PARTS, Sweep, Task, Worklist
+from effprobe.results.privacy import shareable_path
+from effprobe.results.storage import RESULT_FILE
+from effprobe.sweep.checking import check
+from effprobe.sweep.cluster import connected
+from effprobe.sweep.entries import Entry, read_sweep
+from effprobe.sweep.files import Files
+from effprobe.sweep.hardware import Hardware, this_hardware
+from effprobe.sweep.merging import outcomes_of
+from effprobe.sweep.parts import Part, Parts
+from effprobe.sweep.planning import Plan, plans_for
+from effprobe.sweep.units import Failed, Unit, perform
+from effprobe.verbs.keeping import AnyPath, Stopwatch
+
+MOST_MEASUREMENTS = 20_000
+
+
+def run(
+    sweep: AnyPath,
+    *,
+    out: AnyPath | None = None,
+    dry_run: bool = False,
+    ray: str | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Sweep | Worklist:
+    """Run a sweep file, or with `dry_run` list its work. The same call later goes on from `out`."""
+    watch, path, files = Stopwatch(), Path(sweep).expanduser(), Files()
+    entries = read_sweep(path)
+    if sum(len(entry.models) for entry in entries) > MOST_MEASUREMENTS:
+        raise _too_large(path)
+    for entry in entries:
+        check(entry, files)
+    destination = Path(out or Path("results", path.stem)).expanduser()
+    with contextlib.ExitStack() as stack:
+        if not dry_run:
+            stack.enter_context(_claimed(destination, entries, overwrite=overwrite))
+        parts = Parts(destination, afresh=overwrite)
+        cluster = stack.enter_context(connected(ray)) if ray else None
+        kinds = cluster.kinds if cluster else [this_hardware()]
+        plans = [_placed(entry, kinds, files, parts) for entry in entries]
+        every = [plan for own in plans for plan in own]
+        if sum(len(plan.keys) for plan in every) > MOST_MEASUREMENTS * len(kinds):
+            raise _too_large(path)
+        tasks, units = _work(every, parts)
+        if dry_run:
+            return Worklist(tasks=tasks)
+        alone = ((unit, perform(unit, progress=progress)) for unit in units)
+        errors = _gather(
+            cluster.work(units, files) if cluster else alone, len(units), parts, progress
+        )
+        command = command_line(["run", shareable_path(path)], {})
+        damaged = f"{parts.damaged} saved parts are damaged, and were left out or measured again."
+        result = Sweep(
+            command=command,
+            started=watch.started,
+            wall_s=watch.elapsed_s,
+            measured=sum(task.missing for task in tasks),
+            reused=sum(task.done for task in tasks),
+            notices=[damaged] * bool(parts.damaged),
+            outcomes=[x for own in plans for x in outcomes_of(own, parts, errors, command)],
+        )
+        result.save(destination, overwrite=True)
+    return result.kept_in(destination)
+
+
+def _too_large(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} has over {MOST_MEASUREMENTS:,} pairs of a model and a target, which is the limit. "
+        "Split it."
+    )
+
+
+@contextlib.contextmanager
+def _claimed(destination: Path, entries: Sequence[Entry], *, overwrite: bool) -> Iterator[None]:
+    """A sweep's own reports are drawn again from its parts. Nobody else's are replaced."""
+    names = [*FILE_NAMES, *(f"{entry.name}/{RESULT_FILE}" for entry in entries)]
+    folder.check(destination, names, overwrite=overwrite or (destination / PARTS).is_dir())
+    (destination / PARTS).mkdir(exist_ok=True)
+    try:
+        held = filelock.FileLock(destination / PARTS / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(f"Another sweep is working in {destination}. Let it finish.") from None
+    with held:
+        yield
+
+
+def _placed(entry: Entry, kinds: list[Hardware], files: Files, parts: Parts) -> list[Plan]:
+    """Ratios from different hardware do not mix, so an entry stays with the kind that began it."""
+    needs_gpu = any("cuda" in str(x).lower() for x in listed(entry.options.get("device")))
+    plans = plans_for(entry, [x for x in kinds if x.has_gpu or not needs_gpu] or kinds[:1], files)
+    if entry.each_hardware:
+        return plans
+    return [max(plans, key=lambda plan: len(parts.done.intersection(plan.keys)))]
+
+
+def _work(plans: Sequence[Plan], parts: Parts) -> tuple[list[Task], list[Unit]]:
+    """What two entries share is measured once."""
+    tasks: list[Task] = []
+    units: list[Unit] = []
+    covered = set(parts.done)
+    for plan in plans:
+        own = list(plan.missing(covered))
+        covered.update(plan.keys)
+        units += own
+        for whole in plan.wholes:
+            mine = [unit for unit in own if unit.target == whole.target]
+            missing = sum(len(unit.members) for unit in mine)
+            tasks.append(
+                Task(
+                    entry=plan.entry.name,
+                    verb=plan.entry.verb,
+                    hardware=plan.hardware.label,
+                    target=whole.target,
+                    done=len(whole.members) - missing,
+                    missing=missing,
+                    units=len(mine),
+                )
+            )
+    return tasks, units
+
+
+def _gather(
+    finished: Iterable[tuple[Unit, Iterable[Part | Failed]]], count: int, parts: Parts, shown: bool
+) -> dict[str, str]:
+    """Saves each part as it comes. Returns why the others are missing, by key."""
+    errors: dict[str, str] = {}
+    for number, (unit, outcomes) in enumerate(finished, start=1):
+        for each in outcomes:
+            if isinstance(each, Part):
+                parts.add(each)
+            else:
+                errors |= dict.fromkeys(each.keys, each.detail)
+        if shown:
+            failed = sum(key in errors or key not in parts.done for key in unit.keys)
+            print(
+                f"[{number}/{count}] {unit}{f', {failed} failed' * bool(failed)}", file=sys.stderr
+            )
+    return errors
