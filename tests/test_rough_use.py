@@ -15,6 +15,7 @@ from commands import COMMAND, killed_when, run
 import effprobe
 from effprobe.results import storage
 from effprobe.scratch import scratch_folder
+from effprobe.verbs import turns
 
 QUICK = ["compare", "wrn_10_1", "--backend", "torch"]
 REPORT = Path(__file__).parents[1] / "reports/networks-cpu"
@@ -29,6 +30,13 @@ def test_a_second_run_says_why_it_waits_and_then_goes_on():
         assert second.children() == []
         first.release()
         assert b"baseline" in second.communicate()[0]
+
+
+def test_a_timing_tells_of_a_training_beside_it_and_a_second_training_stays_out(images, tmp_path):
+    with turns.training_in(tmp_path):
+        assert "train was running" in str(effprobe.compare("wrn_10_1", backend="torch"))
+        with pytest.raises(effprobe.UsageError, match="Another run is training"):
+            effprobe.train("wrn_10_1", data=images, out=tmp_path)
 
 
 def test_a_killed_run_leaves_no_worker_and_the_next_one_tidies_up(tmp_path, monkeypatch):

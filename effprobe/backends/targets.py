@@ -84,10 +84,10 @@ class Request:
         return request
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Request":
-        """From all the options of a verb that can compile and quantize."""
+    def of(cls, options: Mapping[str, Any], *, conversions: bool = True) -> "Request":
+        """From all the options of a verb."""
         own = (each.name for each in fields(cls))
-        return cls.parse(**{x: options[x] for x in own if x in options}, conversions=True)
+        return cls.parse(**{x: options[x] for x in own if x in options}, conversions=conversions)
 
     def keywords_for(self, target: Target) -> dict[str, Any]:
         """Those that ask for this one of its targets, and no other."""

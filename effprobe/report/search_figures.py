@@ -69,7 +69,7 @@ def _fisher(run: SearchRun) -> Figure:
     def place(candidate: Candidate) -> tuple[float, float]:
         return _latency_ms(run, candidate), candidate.fisher or 0
 
-    points = sorted(map(place, run.candidates))
+    points = sorted(map(place, [*run.candidates, *run.single_block]))
     front = ranking.rising(points, lambda point: point[1])
     xs, ys = zip(*front, (points[-1][0], front[-1][1]), strict=True)
     axes.step(xs, ys, where="post", color="#888888", linewidth=1, label="Pareto front")

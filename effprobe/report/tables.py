@@ -108,7 +108,8 @@ def _text_row(row: Row, experiment: Experiment) -> dict[str, str]:
 def headline(run: AnyRun) -> str:
     """The hardware that was timed, and what all targets share."""
     shared = shared_words([row.target for row in run.rows if row.latency_ms] or run.targets)
-    return ": ".join(filter(None, [hardware(run), ", ".join(shared)]))
+    backend = run.targets[0].words()[:1] if len(run.targets) == 1 else []
+    return ": ".join(filter(None, [hardware(run), ", ".join([*backend, *shared])]))
 
 
 def input_line(inputs: Iterable[str]) -> str:

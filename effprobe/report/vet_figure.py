@@ -14,7 +14,9 @@ _COLOURS = {"pass": "#0072B2", "fail": "#D55E00", "undecided": "#E69F00"}
 def overview(run: VetRun) -> Figure:
     gates = [gate for gate in run.gates if gate.used is not None]
     lines = max(len(gates), len(run.findings), 2)
-    figure = drawing.new_figure(headline(run), 1.2 + 0.36 * lines)
+    figure = drawing.new_figure(
+        f"{drawing.shortened(run.rows[-1].name)} on {headline(run)}", 1.2 + 0.36 * lines
+    )
     panels = list(figure.subplots(1, bool(gates) + bool(run.findings), squeeze=False)[0])
     if gates:
         _budgets(panels[0], gates)
@@ -24,7 +26,7 @@ def overview(run: VetRun) -> Figure:
         panels[-1].set_xlabel("time at stake, as a share of the latency")
     for axes in panels:
         axes.set_ylim(lines - 0.5, -0.5)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         drawing.add_grid(axes)
     return figure
 

@@ -71,7 +71,10 @@ def _joined(plan: Plan, results: list[Comparison], rows: list[ModelRow]) -> Comp
     joined = {
         "rows": rows,
         "wall_s": sum(each.wall_s for each in results),
-        "notices": [_IN_PARTS.format(len(results))] * (len(results) > len(plan.wholes)),
+        "notices": [
+            *[_IN_PARTS.format(len(results))] * (len(results) > len(plan.wholes)),
+            *dict.fromkeys(notice for each in results for notice in each.notices),
+        ],
         "scores": scored[0].model_copy(update={"values": values}) if values else None,
         "published": {name: speeds[name] for name in plan.names if name in speeds},
     }

@@ -65,6 +65,8 @@ class Engine:
         """The backends and libraries are imported once, for all workers."""
         self.settings = settings if has_glibc() else replace(settings, allocator="system")
         self.progress = progress or (lambda phase, share: None)
+        self.notices: list[str] = []
+        """What a reader of its timings should know."""
         self._free_bytes: dict[str, int] = {}
         self._refusals: dict[Target, str | None] = {}
         self._prepared: dict[tuple[Model, Target], Prepared] = {}

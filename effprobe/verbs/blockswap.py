@@ -69,18 +69,7 @@ def blockswap(
     The keywords are the command line's options. After an interruption, the same call goes on.
     """
     watch = Stopwatch()
-    request = Request.parse(
-        backend=backend,
-        device=device,
-        mode=mode,
-        precision=precision,
-        batch=batch,
-        threads=threads,
-        channels_last=channels_last,
-        tf32=tf32,
-        cudnn_search=cudnn_search,
-        conversions=True,
-    )
+    request = Request.of(locals())
     target = request.one_target("blockswap", "torch")
     if why := contradiction(target):
         raise UsageError(why)
@@ -158,7 +147,11 @@ def blockswap(
             **({"resumed": True} if earlier else {}),
         },
         machine=machine,
-        notices=[*draw.notices, *filter(None, [images.remark if images else None])],
+        notices=[
+            *draw.notices,
+            *engine.notices,
+            *filter(None, [images.remark if images else None]),
+        ],
         rows=finals.rows,
         backbone=teacher.name,
         classes=teacher.classes,

@@ -57,20 +57,7 @@ def compare(
     keywords are the command line's options. One that can repeat takes a list.
     """
     watch = Stopwatch()
-    request = Request.parse(
-        backend=backend,
-        device=device,
-        mode=mode,
-        precision=precision,
-        batch=batch,
-        threads=threads,
-        channels_last=channels_last,
-        tf32=tf32,
-        cudnn_search=cudnn_search,
-        provider=provider,
-        include_transfers=include_transfers,
-        conversions=True,
-    )
+    request = Request.of(locals())
     asked = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=max_time)
     settings = replace(
         asked, calls=whole_number("--calls", calls, 0, _MOST_CALLS), whole_models=True
@@ -112,7 +99,7 @@ def compare(
         interrupted=stopped_by is not None,
         settings={"seed": settings.seed, "allocator": engine.settings.allocator},
         machine=machine,
-        notices=[],
+        notices=engine.notices,
         rows=[seat.row(group) for group, seats in groups.items() for seat in seats],
         scores=scores or published_scores,
         published=speeds,

@@ -54,17 +54,7 @@ def guidelines(
     chosen = [each for name, each in GUIDELINES.items() if name in named or not named]
     scope = Scope.parse(width, size, depth, quick=quick)
     settings = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=max_time)
-    request = Request.parse(
-        backend=backend,
-        device=device,
-        mode=mode,
-        precision=precision,
-        batch=batch,
-        threads=threads,
-        channels_last=channels_last,
-        tf32=tf32,
-        cudnn_search=cudnn_search,
-    )
+    request = Request.of(locals(), conversions=False)
     destination = None if out is None else Path(out).expanduser()
     if destination:
         folder.check(
@@ -98,7 +88,7 @@ def guidelines(
             "allocator": engine.settings.allocator,
         },
         machine=machine,
-        notices=notices,
+        notices=[*notices, *engine.notices],
         experiments=[_experiment(guideline, timed, targets) for guideline in chosen],
         rows=[row for each in timed for row in each.rows],
     )

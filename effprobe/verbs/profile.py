@@ -54,18 +54,7 @@ def profile(
 ) -> Profile:
     """Time each layer of one model or a few. Models and keywords are as in `compare`."""
     watch = Stopwatch()
-    request = Request.parse(
-        backend=backend,
-        device=device,
-        mode=mode or "eager",
-        precision=precision,
-        batch=batch,
-        threads=threads,
-        channels_last=channels_last,
-        tf32=tf32,
-        cudnn_search=cudnn_search,
-        conversions=True,
-    )
+    request = Request.of(locals() | {"mode": mode or "eager"})
     if "compile" in request.mode:
         raise UsageError(
             "A compiled model has no layers left to time. Use effprobe compare for it."
@@ -116,7 +105,7 @@ def profile(
         interrupted=False,
         settings={"seed": settings.seed, "allocator": engine.settings.allocator},
         machine=machine,
-        notices=[],
+        notices=engine.notices,
         rows=[
             _row(seat, seats, outcomes.get(id(seat)), limits.get(_probes(seat)))
             for seat in sorted(seats, key=lambda seat: seat.failure is not None)

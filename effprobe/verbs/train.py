@@ -3,18 +3,18 @@
 import os
 import re
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from effprobe.backends import machine
 from effprobe.backends.targets import Request
 from effprobe.comparison.entrants import reference_to
-from effprobe.errors import CannotRun, UsageError
-from effprobe.models.checkpoint import Checkpoint
+from effprobe.errors import UsageError
 from effprobe.options import MAX_SEED, command_line, number, whole_number
 from effprobe.report.progress import progress_bar
 from effprobe.report.text import printable
-from effprobe.report.training import CHECKPOINT, FILE_NAMES, Training, epoch_line
+from effprobe.report.training import Training, epoch_line
 from effprobe.results.privacy import anonymous, shareable_path
 from effprobe.training.batches import Batches, some_of
 from effprobe.training.data import read_data
@@ -22,7 +22,8 @@ from effprobe.training.loop import Trainer
 from effprobe.training.networks import student_of, teacher_of
 from effprobe.training.ranks import joined
 from effprobe.training.recipes import recipe_for
-from effprobe.training.resuming import earlier_part
+from effprobe.training.saving import Saving
+from effprobe.verbs import turns
 from effprobe.verbs.keeping import AnyPath, Stopwatch
 
 _BETA = 1000.0
@@ -71,7 +72,7 @@ def train(
     }
     teacher_file, weights_file = (Path(x).expanduser() if x else None for x in (teacher, weights))
 
-    with joined(target, threads) as ranks:
+    with joined(target, threads) as ranks, ExitStack() as stack:
         with ranks.leader_first():
             found = read_data(data, download)
         if images is not None:
@@ -124,44 +125,11 @@ def train(
         destination = Path(out or _usual_folder(name, taught=bool(tutor))).expanduser()
         named = (x for x in (model, teacher, weights) if isinstance(x, str | os.PathLike))
         sources = list(filter(os.path.isfile, (Path(x).expanduser() for x in named)))
-        earlier = earlier_part(destination, identity, trainer.steps, sources, overwrite=overwrite)
-        shown = progress and ranks.leads
-        if earlier:
-            trainer.restore(earlier.state_dict, earlier.training)
-            if shown:
-                print(f"Going on from step {trainer.step:,} of {trainer.steps:,}.", file=sys.stderr)
-
-        def save() -> None:
-            state = trainer.state() | {"identity": identity, "command": command}
-            if not ranks.leads:
-                return
-            checkpoint = Checkpoint(
-                model=student.reference,
-                classes=student.classes,
-                size=student.size,
-                class_names=found.class_names,
-                mean=statistics[0],
-                std=statistics[1],
-                state_dict={
-                    k: x.cpu().contiguous() for k, x in student.module.state_dict().items()
-                },
-                training=state,
-            )
-            try:
-                for stale in FILE_NAMES:  # they tell of the checkpoint that is being replaced
-                    (destination / stale).unlink(missing_ok=True)
-                checkpoint.write(destination / CHECKPOINT)
-            except OSError as error:
-                raise CannotRun(f"Cannot write to {destination}: {error.strerror}.") from None
-            if shown and trainer.step % batches.per_epoch == 0:
-                print(epoch_line(trainer.epochs[-1], plan.epochs), file=sys.stderr)
-
-        with progress_bar(shown=shown) as on_progress:
-            first = trainer.step
-            trainer.run(
-                lambda: on_progress("Training", (trainer.step - first) / (trainer.steps - first)),
-                save,
-            )
+        saving = Saving(destination, student, batches, trainer, identity, command)
+        if ranks.leads:
+            stack.enter_context(turns.training_in(destination))
+        resumed = saving.take_up(sources, overwrite=overwrite)
+        _run(trainer, saving, shown=progress and ranks.leads)
         result = Training(
             verb="train",
             command=command,
@@ -175,7 +143,7 @@ def train(
                 "processes": ranks.processes,
                 "threads": ranks.threads,
                 **({"beta": strength} if tutor else {}),
-                **({"resumed": True} if earlier else {}),
+                **({"resumed": True} if resumed else {}),
             },
             machine=machine.describe(with_torch=True),
             notices=[*filter(None, [found.remark])],
@@ -191,6 +159,20 @@ def train(
         if ranks.leads:
             result.save(destination, overwrite=True)
     return result.kept_in(destination if ranks.leads else None)
+
+
+def _run(trainer: Trainer, saving: Saving, *, shown: bool) -> None:
+    first, batches = trainer.step, saving.batches
+    if shown and first:
+        print(f"Going on from step {first:,} of {trainer.steps:,}.", file=sys.stderr)
+    with progress_bar(shown=shown) as on_progress:
+
+        def on_step() -> None:
+            on_progress("Training", (trainer.step - first) / (trainer.steps - first))
+            if shown and trainer.step % batches.per_epoch == 0:
+                print(epoch_line(trainer.epochs[-1], batches.recipe.epochs), file=sys.stderr)
+
+        trainer.run(on_step, saving.save)
 
 
 def _usual_folder(name: str, *, taught: bool) -> Path:

@@ -115,7 +115,7 @@ def vet(
             **({"config": shareable_path(config_file)} if config_file else {}),
         },
         machine=machine,
-        notices=notices,
+        notices=[*notices, *engine.notices],
         rows=[replace(each, label=each.subject.name).row("vet") for each in seats],
         gates=gates,
         findings=found,
