@@ -39,7 +39,7 @@ def write_large_model(path, layers=9, width=8192):
 
 def write_long_report(folder, rows=500):
     """Real rows, repeated under other names."""
-    result = effprobe.load(Path(__file__).parents[1] / "reports/blockswap-cpu")
+    result = effprobe.load(Path(__file__).parents[1] / "reports/networks-cpu")
     first, *others = next(iter(result.groups.values()))
     copies = [
         others[n % len(others)].model_copy(update={"name": f"m{n}", "label": f"m{n}"})

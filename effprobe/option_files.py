@@ -65,7 +65,10 @@ def keywords_from(
         values = value if isinstance(value, list) else [value]
         if not values or not all(isinstance(each, str | int | float) for each in values):
             raise UsageError(f"{place}: {key} takes text, a number, or a list of them.")
-        found[name] = not value if negated else value
+        values = [
+            int(x) if isinstance(x, str) and x.isdecimal() and len(x) < 20 else x for x in values
+        ]
+        found[name] = values if isinstance(value, list) else not value if negated else values[0]
     return found
 
 

@@ -99,15 +99,24 @@ def test_another_runtime_or_a_damaged_part_is_measured_again(copy, monkeypatch):
     assert to_do(sweep, out) == 4
 
 
-def test_a_change_in_what_a_factory_imports_counts(tmp_path):
-    (tmp_path / "net.py").write_text("import torch\nfrom parts.width import WIDTH\n")
+@pytest.mark.parametrize(
+    "changed", ["parts/width.py", "parts/more.py", "helper.py", "settings.json"]
+)
+def test_a_change_in_what_a_factory_imports_or_reads_counts(tmp_path, monkeypatch, changed):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "parts").mkdir()
-    (tmp_path / "parts/__init__.py").touch()
-    prints = []
-    for width in (1, 2):
-        (tmp_path / "parts/width.py").write_text(f"WIDTH = {width}\n")
-        prints.append(Files().fingerprint(f"{tmp_path}/net.py:make"))
-    assert prints[0] != prints[1]
+    files = {
+        "net.py": "import torch\nfrom parts.width import WIDTH\nimport helper\n",
+        "parts/width.py": "from . import more\n",
+        "parts/more.py": "",
+        "helper.py": "open('settings.json')\n",
+        "settings.json": "{}",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    before = Files().fingerprint(["net.py:make", "net:make"])
+    (tmp_path / changed).write_text("1")
+    assert not set(before) & set(Files().fingerprint(["net.py:make", "net:make"]))
 
 
 def test_one_failure_does_not_stop_the_rest(tmp_path):
@@ -193,3 +202,11 @@ def test_somebody_elses_result_is_not_replaced(finished, tmp_path):
     shutil.copytree(finished[0] / "out/all", tmp_path / "all")
     with pytest.raises(effprobe.UsageError, match="already holds"):
         effprobe.run(finished[0] / "sweep.toml", out=tmp_path)
+
+
+def test_nor_is_one_that_was_put_into_a_sweeps_folder(copy):
+    shutil.copytree(copy / "out/all", copy / "out/mine")
+    with (copy / "sweep.toml").open("a") as file:
+        file.write('[profile.mine]\nmodels = ["base.onnx"]\n')
+    with pytest.raises(effprobe.UsageError, match="already holds mine/result"):
+        effprobe.run(copy / "sweep.toml", out=copy / "out")

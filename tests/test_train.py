@@ -4,7 +4,9 @@ import json
 import math
 import subprocess
 import sys
+from dataclasses import replace
 
+import fashion
 import pytest
 import torch
 from commands import killed_when, run
@@ -122,6 +124,10 @@ def test_it_goes_on_from_the_middle_of_an_epoch(images, tmp_path, monkeypatch, p
     with pytest.raises(KeyboardInterrupt):
         effprobe.train(stopping, out=tmp_path / "broken", **settings)
     assert torch.load(tmp_path / "broken/checkpoint.pt")["training"]["step"] == 20
+    other = Stops()
+    other.insert(1, nn.Tanh())
+    with pytest.raises(effprobe.UsageError, match="unfinished run with another model"):
+        effprobe.train(other, out=tmp_path / "broken", **settings)
     for name in ("broken", "whole"):
         effprobe.train(Stops(), out=tmp_path / name, **settings)
     assert_same_run(tmp_path / "broken", tmp_path / "whole")
@@ -198,6 +204,29 @@ def test_a_finished_run_or_a_teacher_is_never_replaced_unasked(teacher, images):
         effprobe.train("wrn_10_1", epochs=4, **settings)
     with pytest.raises(effprobe.UsageError, match="which it starts from"):
         effprobe.train("wrn_10_1:B(2)", teacher=teacher.checkpoint, overwrite=True, **settings)
+
+
+@pytest.mark.parametrize("as_model", [True, False])
+def test_training_further_on_other_classes_keeps_all_but_the_classifier(
+    teacher, all_images, tmp_path, as_model
+):
+    few = replace(
+        all_images,
+        **{
+            k: x.only(x.labels < 3)
+            for k, x in (("train", all_images.train), ("test", all_images.test))
+        },
+    )
+    start = (
+        {"model": teacher.checkpoint}
+        if as_model
+        else {"model": "wrn_10_1", "weights": teacher.checkpoint}
+    )
+    data = fashion.write_idx(few, tmp_path / "few", 32, 32)
+    result = effprobe.train(data=data, epochs=1, learning_rate=0, out=tmp_path, **start)
+    old, new = (torch.load(each.checkpoint) for each in (teacher, result))
+    assert (new["classes"], new["mean"], "is new" in str(result)) == (3, old["mean"], True)
+    assert new["state_dict"]["stem.0.weight"].equal(old["state_dict"]["stem.0.weight"])
 
 
 def test_a_run_that_diverges_says_so(images, tmp_path):

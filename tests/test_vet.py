@@ -11,6 +11,8 @@ from commands import run
 from pages import opened
 
 import effprobe
+from effprobe.backends.onnx_graphs import write_convs
+from effprobe.models.stack import Conv
 from effprobe.vet.findings import CODES
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -72,14 +74,78 @@ def test_a_branch_that_an_export_baked_in_is_caught(tmp_path, role):
         result.assert_passed()
 
 
+class Pair(torch.nn.Module):
+    def __init__(self, work):
+        super().__init__()
+        self.work = work
+
+    def forward(self, a, b, mask):
+        return self.work(a, b, mask.float()), 3 * a
+
+
+@pytest.mark.parametrize(
+    ("work", "status"),
+    [
+        (lambda a, b, mask: (b - 2 * a) * mask, "fail"),
+        (lambda a, b, mask: a - 2 * b + 0 * mask, "fail"),
+        (lambda a, b, mask: (a - 2 * b) * mask, "pass"),
+    ],
+    ids=["swapped inputs", "a dropped mask", "other orders"],
+)
+def test_parity_tells_each_input_from_the_others(tmp_path, work, status):
+    inputs = (torch.ones(1, 8), torch.ones(1, 8), torch.ones(1, 8, dtype=torch.int64))
+    for name, own in (("old", lambda a, b, mask: (a - 2 * b) * mask), ("new", work)):
+        torch.onnx.export(
+            Pair(own),
+            inputs,
+            tmp_path / name,
+            dynamo=False,
+            input_names=["a", "b", "mask"],
+            output_names=["y", "z"],
+        )
+    model = onnx.load(tmp_path / "new")
+    model.graph.input.reverse()
+    model.graph.output.reverse()
+    onnx.save(model, tmp_path / "new")
+    result = effprobe.vet(tmp_path / "new", original=tmp_path / "old", **GATES_ONLY)
+    assert statuses(result)["parity"] == status
+
+
+def test_an_export_is_held_to_a_factory_with_its_weights(tmp_path):
+    module = faulty.Plain()
+    torch.save(module.state_dict(), tmp_path / "weights.pt")
+    file, options = exported(module, tmp_path / "a.onnx"), {"inputs": SHAPE, **GATES_ONLY}
+    assert effprobe.vet(
+        file, original=planted("Plain"), weights=tmp_path / "weights.pt", **options
+    ).passed
+    assert statuses(effprobe.vet(file, baseline=faulty.Plain(), **options))["parity"] == "undecided"
+
+
+def test_a_slowdown_against_another_batch_is_refused(tmp_path):
+    for batch in (1, 4):
+        write_convs(tmp_path / f"{batch}.onnx", [Conv(8, 8)], (batch, 8, 4, 4), "fp32")
+    with pytest.raises(effprobe.UsageError, match="batch of 1 and its baseline one of 4"):
+        effprobe.vet(tmp_path / "1.onnx", baseline=tmp_path / "4.onnx", max_slowdown="5%")
+
+
+class KeepsOne(faulty.Plain):
+    def forward(self, x):
+        return self.convs(x).reshape(1, -1)
+
+
 class Flattens(faulty.Plain):
     def forward(self, x):
         return self.convs(x).view(1, 16 * 8 * 8)
 
 
-@pytest.mark.parametrize(("module", "status"), [(faulty.Plain(), "pass"), (Flattens(), "fail")])
+@pytest.mark.parametrize(
+    ("module", "status"), [(faulty.Plain(), "pass"), (Flattens(), "fail"), (KeepsOne(), "fail")]
+)
 def test_a_dynamic_dimension_is_tried_at_a_second_size(tmp_path, module, status):
-    file = exported(module, tmp_path / "a.onnx", dynamic_axes={"x": {0: "batch"}})
+    file = exported(module, tmp_path / "a.onnx", dynamic_axes={"x": {0: "N"}})
+    model = onnx.load(file)
+    model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "N"
+    onnx.save(model, file)
     (gate,) = (x for x in effprobe.vet(file, **GATES_ONLY).gates if x.code == "dynamic")
     assert (gate.status, "batch 2" in gate.evidence) == (status, True)
 

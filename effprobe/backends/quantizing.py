@@ -42,7 +42,7 @@ class _Examples:
                 stated.name: values.astype(stated.dtype)
                 for stated, values in zip(file.inputs, feed, strict=True)
             }
-            for _, feed in varied(inputs, seed + 1)
+            for feed in varied(inputs, seed + 1).values()
         )
 
     def get_next(self) -> dict[str | None, Any] | None:

@@ -149,7 +149,8 @@ def input_pattern(seed: int) -> NDArray[np.float32]:
 
 
 def arrays(inputs: list[Input], seed: int) -> list[NDArray[Any]]:
-    return [array(each, seed, sequence_length(inputs)) for each in inputs]
+    """Each has a seed of its own, or two inputs of one shape could be swapped unseen."""
+    return [array(each, seed + n, sequence_length(inputs)) for n, each in enumerate(inputs)]
 
 
 def array(spec: Input, seed: int, length: int) -> NDArray[Any]:

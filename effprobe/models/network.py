@@ -92,7 +92,7 @@ class Network:
         weight = None if blank or device else next(self.module.parameters(), None)
         place = device or ("cpu" if weight is None or weight.is_meta else str(weight.device))
         length = sequence_length(inputs)
-        return [_tensor(each, seed, length, place, blank=blank) for each in inputs]
+        return [_tensor(x, seed + n, length, place, blank=blank) for n, x in enumerate(inputs)]
 
     def pack(self, inputs: list[Input], tensors: Sequence[Tensor]) -> Arguments:
         """The arguments, with a tensor in the place of each input."""

@@ -52,6 +52,12 @@ class OnnxFile:
         return [_stated(each) for each in self.model.graph.input if each.name not in weights]
 
     @property
+    def outputs(self) -> list[Input]:
+        """As the file states them."""
+        ports = self.model.graph.output
+        return [_stated(x) if x.type.HasField("tensor_type") else Input(x.name) for x in ports]
+
+    @property
     def precision(self) -> str | None:
         """What it is quantized to, or else that of most of its weights. None for fp32."""
         elements: Counter[str] = Counter()

@@ -27,15 +27,22 @@ def safely_loaded(path: Path) -> Any:
         raise cut_short(path) from None
 
 
-def load_weights(module: nn.Module, path: Path, *, trust: bool) -> None:
+def load_weights(module: nn.Module, path: Path, *, trust: bool, classes: int | None = None) -> bool:
+    """With `classes`, a classifier for other ones is left out. Returns whether it was."""
     state = _state_dict(_read(path, trust=trust), path)
     if hasattr(module, "main_input_name"):
         _load_through_transformers(module, state, path)
-        return
+        return False
     own = module.state_dict(keep_vars=True)
     for prefix in _WRAPPER_PREFIXES:
         if not own.keys() & state.keys():
             state = {name.removeprefix(prefix): value for name, value in state.items()}
+    head = {
+        name: mine
+        for name, mine in own.items()
+        if classes and name in state and mine.shape[:1] == (classes,) != state[name].shape[:1]
+    }
+    state = {**state, **head}
     for name, value in state.items():
         mine = own.get(name)
         if isinstance(mine, nn.Parameter) and not nn.parameter.is_lazy(mine):
@@ -47,6 +54,7 @@ def load_weights(module: nn.Module, path: Path, *, trust: bool) -> None:
     # A file may hold a tied weight under one of its names only.
     loaded = {id(own[name]) for name in state.keys() & own.keys()}
     _check_names(path, [name for name in missing if id(own[name]) not in loaded], unexpected)
+    return bool(head)
 
 
 def _read(path: Path, *, trust: bool) -> Any:

@@ -41,9 +41,7 @@ class Search(Presentable, SearchRun):
         console.print()
         show_table(search_tables.timed_table(self), console)
         if winner := self.winner:
-            console.print(
-                Text(f'\nThe winner as a MODEL: "{self.model_of(winner)}"'), soft_wrap=True
-            )
+            console.print(Text(f"\nThe winner as a MODEL: {self.naming(winner)}"), soft_wrap=True)
         for warning in tables.warnings(self):
             console.print(Text(warning, "yellow"))
 

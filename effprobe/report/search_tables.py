@@ -80,7 +80,7 @@ def conclusions(run: SearchRun) -> dict[str, list[str]]:
     said = {
         "Winner": _outcome(run),
         "Candidates": [
-            f"{count:,} {f'close under {budget}' if budget else 'from the whole pool'}.",
+            f"{count:,} {f'under {budget}' if budget else 'from the whole pool'}.",
             f"They are predicted to take {min(ratios):.2f}x to {max(ratios):.2f}x the teacher's "
             "latency" + (f", so {slower:,} would be slower than it." if slower else "."),
         ],

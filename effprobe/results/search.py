@@ -86,5 +86,10 @@ class SearchRun(AnyRun):
     def predicted_ms(self, candidate: Candidate) -> float:
         return candidate.predicted_ratio * self.teacher_ms
 
+    def naming(self, candidate: Candidate) -> str:
+        """As the words of a command."""
+        size = f"1x3x{self.size}x{self.size}"
+        return f'"{self.model_of(candidate)}" --classes {self.classes} --input {size}'
+
     def model_of(self, candidate: Candidate) -> str:
         return f"{self.backbone}:{candidate.blocks}"

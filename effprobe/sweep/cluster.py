@@ -121,12 +121,12 @@ def _last_line(error: Exception) -> str:
 def _packed(unit: Unit, files: Files) -> tuple[Unit, dict[str, Path]]:
     """The unit as it reads in a node's own folder, and the files that go there."""
     needed: dict[str, Path] = {}
-    folders: dict[Path, str] = {}
+    folders = {Path.cwd(): "."}
 
     def moved(text: str) -> str:
         if not (bundle := files.bundle(text)):
             return text
-        folder = folders.setdefault(bundle.root, f"./{len(folders)}") if bundle.main else "."
+        folder = folders.setdefault(bundle.root, f"./.outside-{len(folders)}")
         needed.update({f"{folder}/{name}": bundle.root / name for name in bundle.members})
         return bundle.text_in(folder)
 

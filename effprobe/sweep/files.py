@@ -1,10 +1,11 @@
-"""The local files that a piece of work needs: to tell when they change, and to send them along."""
+"""The local files that a unit needs: to tell when they change, and to send them along."""
 
+import ast
 import contextlib
 import functools
-import modulefinder
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,49 +34,77 @@ class Bundle:
 
 
 class Files:
-    """Remembers what it found, for one run of a sweep."""
+    """Remembers what it found, for one run."""
 
     def __init__(self) -> None:
         self.bundle: Callable[[str], Bundle | None] = functools.cache(_bundle)
         self._digest: Callable[[Path], str] = functools.cache(file_digest)
 
     def fingerprint(self, value: Any) -> object:
-        """A file counts by its contents, so that a sweep can move."""
+        """A file counts by its contents, so that it can move."""
         if isinstance(value, list):
             return [self.fingerprint(each) for each in value]
         if not (bundle := self.bundle(str(value))):
             return value
         try:
-            contents = [self._digest(bundle.root / name) for name in bundle.members]
+            contents = sorted(self._digest(bundle.root / name) for name in bundle.members)
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
         return digest(bundle.before, contents, bundle.after)
 
 
 def _bundle(text: str) -> Bundle | None:
-    before, file, after = file_in(text, Path.cwd())
+    here = Path.cwd()
+    before, file, after = file_in(text, here)
     if file is None:
         module = re.fullmatch(r"([\w.]+):[\w.]+(\(\))?", text)
-        own = _imported(Path.cwd(), lambda x: x.import_hook(module[1])) if module else []
-        return Bundle(Path.cwd(), _below(Path.cwd(), own), text, "", "") if own else None
+        own = _with_their_needs([*_modules(here, module[1])], [here]) if module else []
+        return Bundle(here, _below(here, own), text, "", "") if own else None
+    file = Path(os.path.normpath(file))
     members = [file]
     if file.is_dir():
         members = [each for each in file.rglob("*") if each.is_file()]
     elif file.suffix == ".py":
-        members += _imported(file.parent, lambda finder: finder.run_script(str(file)))
+        members = _with_their_needs(members, [file.parent, here])
     else:
         with contextlib.suppress(UsageError):  # a damaged model fails later, and alone
             members = OnnxFile.read(file).files if kind_of(file) is FileKind.ONNX else members
-    return Bundle(file.parent, _below(file.parent, members), before, file.name, after)
+    inside = all(each.is_relative_to(here) for each in (file, *members))
+    root = here if inside else Path(os.path.commonpath([x.parent for x in (file, *members)]))
+    return Bundle(root, _below(root, members), before, file.relative_to(root).as_posix(), after)
 
 
-def _imported(folder: Path, start: Callable[[Any], object]) -> list[Path]:
-    """The user's code in that folder that it imports, found without running any."""
-    finder: Any = modulefinder.ModuleFinder([str(folder)])
-    with contextlib.suppress(ImportError, SyntaxError, AttributeError):
-        start(finder)
-    return [Path(each.__file__) for each in finder.modules.values() if each.__file__]
+def _with_their_needs(code: list[Path], folders: Sequence[Path]) -> list[Path]:
+    """What it imports from those folders, and the files that its strings name. None is run."""
+    found = list(code)
+    for file in found:  # which grows meanwhile
+        with contextlib.suppress(SyntaxError, ValueError, OSError):
+            nodes = ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ()
+            needs = (Path(os.path.normpath(x)) for n in nodes for x in _needs(n, file, folders))
+            found += [each for each in dict.fromkeys(needs) if each not in found]
+    return found
+
+
+def _needs(node: ast.AST, file: Path, folders: Sequence[Path]) -> Iterator[Path]:
+    match node:
+        case ast.Import(names=names):
+            yield from (x for home in folders for each in names for x in _modules(home, each.name))
+        case ast.ImportFrom(module=module, names=names, level=level):
+            for home in file.parents[level - 1 : level] if level else folders:
+                for each in names:
+                    yield from _modules(home, f"{module or ''}.{each.name}")
+        case ast.Constant(value=str(text)):
+            yield from filter(os.path.isfile, (home / text for home in (file.parent, *folders)))
+
+
+def _modules(folder: Path, dotted: str) -> Iterator[Path]:
+    """Those that importing it would run."""
+    for part in dotted.split("."):
+        yield from filter(Path.is_file, (folder / f"{part}.py", folder / part / "__init__.py"))
+        folder /= part
 
 
 def _below(root: Path, files: list[Path]) -> tuple[str, ...]:
-    return tuple(sorted({x.relative_to(root).as_posix() for x in files if x.is_relative_to(root)}))
+    return tuple(
+        sorted({each.relative_to(root).as_posix() for each in files if each.is_relative_to(root)})
+    )

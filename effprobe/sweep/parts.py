@@ -19,11 +19,11 @@ class Part(Record):
     result: Measured
 
     def done(self) -> Iterator[str]:
-        """What failed is tried again in the next run."""
+        """What could not run, or was undecided, is tried again in the next run."""
         failed = {row.name for row in self.result.rows if row.failure}
-        judged = getattr(self.result, "verdict", "could not run") != "could not run"
+        judged = getattr(self.result, "verdict", None)
         for key, name in self.names.items():
-            if judged or not (name in failed if name else failed):
+            if judged in ("pass", "fail") or not (judged or (name in failed if name else failed)):
                 yield key
 
 

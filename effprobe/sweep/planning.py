@@ -18,6 +18,7 @@ from effprobe.sweep.units import Member, Unit
 
 # They change no measurement.
 _NOT_IN_KEYS = ("name", "accuracy", "timeout")
+_SHOWN = ("name", "baseline", "original")
 _FOR_EACH_MODEL = ("name", "weights")
 
 
@@ -61,9 +62,9 @@ def plans_for(entry: Entry, kinds: list[Hardware], files: Files) -> list[Plan]:
 
 def _as_one(entry: Entry, kind: Hardware, files: Files) -> Unit:
     models = entry.models if entry.verb == "guidelines" else files.fingerprint(entry.models)
-    key = digest(
-        kind.key, entry.verb, models, _facts(entry.options, files), entry.options.get("name")
-    )
+    # Its report cannot be given other names afterwards.
+    names = [Path(str(x)).name for x in (*entry.models, *map(entry.options.get, _SHOWN))]
+    key = digest(kind.key, entry.verb, models, _facts(entry.options, files), names)
     options = {name: x for name, x in entry.options.items() if name != "accuracy"}
     return Unit(entry.name, entry.verb, kind, options, None, [Member(key, "", entry.models)])
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import filelock
 
-from effprobe.errors import UsageError
+from effprobe.errors import NewerFormat, UsageError
 from effprobe.options import command_line, listed
 from effprobe.report import folder
+from effprobe.report.loading import load
 from effprobe.report.sweep import FILE_NAMES, PARTS, Sweep, Task, Worklist
 from effprobe.results.privacy import shareable_path
 from effprobe.results.storage import RESULT_FILE
@@ -86,8 +87,16 @@ def _too_large(path: Path) -> UsageError:
 @contextlib.contextmanager
 def _claimed(destination: Path, entries: Sequence[Entry], *, overwrite: bool) -> Iterator[None]:
     """A sweep's own reports are drawn again from its parts. Nobody else's are replaced."""
-    names = [*FILE_NAMES, *(f"{entry.name}/{RESULT_FILE}" for entry in entries)]
-    folder.check(destination, names, overwrite=overwrite or (destination / PARTS).is_dir())
+    names = {*FILE_NAMES, *(f"{entry.name}/{RESULT_FILE}" for entry in entries)}
+    if (destination / PARTS).is_dir():
+        try:
+            earlier = load(destination)
+            names -= set(earlier._file_names() if isinstance(earlier, Sweep) else ())
+        except NewerFormat:
+            raise
+        except UsageError:  # there is none yet, or it is damaged
+            names -= set(FILE_NAMES)
+    folder.check(destination, sorted(names), overwrite=overwrite)
     (destination / PARTS).mkdir(exist_ok=True)
     try:
         held = filelock.FileLock(destination / PARTS / ".lock").acquire(blocking=False)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from effprobe.backends.base import Session, session_type
 from effprobe.models.base import Model
-from effprobe.models.inputs import Input, array, arrays, sequence_length
+from effprobe.models.inputs import Input, arrays
 from effprobe.results.target import Mode, Target
 
 Outputs = Sequence[NDArray[Any]]
@@ -28,7 +28,7 @@ def check(model: Model, target: Target, seed: int, outputs: Outputs) -> dict[str
     if target == original:
         return {"finite": finite}
     inputs = model.inputs(target.batch)
-    feeds = (arrays(each, seed) for each in (inputs, _with_other_values(inputs)))
+    feeds = [arrays(inputs, seed), arrays(_without_own_floats(inputs), _OTHER_SEED)]
     session = session_type(original.backend)(model, original, seed)
     expected, other = call_with(session, "eager", feeds)
     return {
@@ -54,15 +54,9 @@ def relative_error(found: Outputs, expected: Outputs) -> float:
     return max((x if math.isfinite(x) else UNRELATED for x in errors), default=0.0)
 
 
-def _with_other_values(inputs: list[Input]) -> list[Input]:
+def _without_own_floats(inputs: list[Input]) -> list[Input]:
     """The user's own integers stay, since only they are known to be valid."""
-    length = sequence_length(inputs)
-    return [
-        x
-        if x.integral and x.values is not None
-        else replace(x, values=array(replace(x, values=None), _OTHER_SEED, length))
-        for x in inputs
-    ]
+    return [x if x.integral else replace(x, values=None) for x in inputs]
 
 
 def call_with(session: Session, mode: Mode, feeds: Iterable[Outputs]) -> Iterator[Outputs]:

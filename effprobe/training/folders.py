@@ -12,7 +12,7 @@ from effprobe.training.images import Data, Split
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
 _TRAIN = ("train", "training")
 # ImageNet's test folder has no labels, so validation comes first.
-_TEST = ("val", "valid", "validation", "test", "testing")
+_TEST = ("val", "valid", "validation", "test", "testing", "eval", "dev")
 _HELD_OUT_EVERY = 10
 
 
@@ -33,6 +33,8 @@ def holds(folders: Sequence[Path]) -> bool:
 def read(folder: Path, folders: Sequence[Path]) -> Data:
     named = {each.name.lower(): each for each in folders}
     train, test = (next((named[x] for x in names if x in named), None) for names in (_TRAIN, _TEST))
+    if train and any(map(_is_image, entries(train)[1])) and not entries(train)[0]:
+        train = None  # a class of vehicles
     by_class = _by_class(train or folder)
     if len(by_class) < 2:
         raise UsageError(

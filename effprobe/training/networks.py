@@ -3,17 +3,20 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import nn
 
 from effprobe.backends.cache import digest, file_digest
+from effprobe.cost.pytorch.counter import count
 from effprobe.errors import UsageError, described
 from effprobe.models.checkpoint import Checkpoint
 from effprobe.models.files import FileKind, kind_of
 from effprobe.models.inputs import image_side
 from effprobe.models.network import results_in
-from effprobe.models.reference import OnnxModel, resolve
+from effprobe.models.reference import OnnxModel, TorchModel, named_in, resolve
+from effprobe.models.weights import load_weights
 from effprobe.training.attention import require_like_stages
 from effprobe.training.images import Data
 
@@ -29,7 +32,10 @@ class Student:
     size: int
     classes: int
     start: str
-    """Changes with the shapes of its weights, and with any file that they came from."""
+    """Changes with the operators that it runs, and with any file that its weights came from."""
+    statistics: tuple[list[float], list[float]] | None
+    """What it was trained with before."""
+    remark: str | None
 
 
 @dataclass(frozen=True)
@@ -43,19 +49,24 @@ class Teacher:
 def student_of(
     model: object, inputs: object, data: Data, seed: int, weights: Path | None, *, trust: bool
 ) -> Student:
-    source, needed = resolve(model, weights=weights, trust=trust), len(data.class_names)
+    source, needed = resolve(model, trust=trust), len(data.class_names)
     if isinstance(source, OnnxModel):
         raise UsageError(f"{source.name} is an ONNX file, which cannot be trained.")
+    name, file = (
+        source.name,
+        Path(model).expanduser() if isinstance(model, str | os.PathLike) else None,
+    )
+    file = file if file and os.path.isfile(file) else None  # noqa: PTH113 - is_file raises on a long name
+    earlier = _checkpoint(file) if file else None
+    if file and earlier and earlier.model:
+        source = named_in(earlier.model_copy(update={"classes": needed}), file)
+        inputs, weights = inputs or (1, 3, earlier.size, earlier.size), weights or file
+    elif source.architecture or source.library in _ZOOS:
+        source = cast(TorchModel, resolve(model, classes=needed, trust=trust))
     reference = source.architecture.reference if source.architecture else None
     reference = source.name if source.library in _ZOOS else reference
-    file = Path(model).expanduser() if isinstance(model, str | os.PathLike) else Path()
-    file_is_model = os.path.isfile(file)  # noqa: PTH113 - Path.is_file raises on a long name
-    if reference:
-        source = resolve(model, weights=weights, classes=needed, trust=trust)
-        assert not isinstance(source, OnnxModel)
-    elif file_is_model and (earlier := _checkpoint(file)):
-        reference = earlier.model
     network, settled = source.build(seed).fed(inputs, None)
+    new_head = bool(weights and load_weights(network.module, weights, trust=trust, classes=needed))
     size = image_side(settled.inputs)
     try:
         with torch.no_grad():
@@ -67,9 +78,18 @@ def student_of(
         ) from None
     if classes < needed:
         raise UsageError(f"{source.name} has {classes} outputs, and the data {needed} classes.")
-    files = [file_digest(x) for x in (file_is_model and file, weights) if x]
-    shapes = [(name, *x.shape) for name, x in network.module.named_parameters()]
-    return Student(source.name, network.module, reference, size, classes, digest(files, shapes))
+    origin = _checkpoint(weights) if weights else None
+    work = [x[:5] for x in count(network, settled.inputs, seed).operators()]
+    return Student(
+        name,
+        network.module,
+        reference,
+        size,
+        classes,
+        start=digest([file_digest(x) for x in (file, weights) if x], work),
+        statistics=(origin.mean, origin.std) if origin else None,
+        remark=f"The classifier is new, for the data's {needed} classes." if new_head else None,
+    )
 
 
 def teacher_of(path: Path, student: Student) -> Teacher:

@@ -38,7 +38,7 @@ class Saving:
             earlier = None
         state = earlier.training if earlier else {}
         changed = [k for k, x in self.identity.items() if state.get("identity", {}).get(k) != x]
-        finished = all((self.out / name).exists() for name in FILE_NAMES)
+        finished = (self.out / folder.PAGES[-1]).exists()  # which is written last
         if earlier and not finished and not changed:
             folder.check(self.out, [], overwrite=True)
             self.trainer.restore(earlier.state_dict, state)

@@ -85,7 +85,7 @@ def train(
             raise UsageError(
                 f"A batch needs at least 2 images for each of {ranks.processes} processes."
             )
-        statistics = tutor.statistics if tutor else found.statistics
+        statistics = tutor.statistics if tutor else student.statistics or found.statistics
         batches = Batches(found, plan, student.size, statistics, seed, ranks.rank, ranks.processes)
         trainer = Trainer(
             student.module,
@@ -146,7 +146,7 @@ def train(
                 **({"resumed": True} if resumed else {}),
             },
             machine=machine.describe(with_torch=True),
-            notices=[*filter(None, [found.remark])],
+            notices=[*filter(None, [found.remark, student.remark])],
             model=student.reference or name,
             params=sum(each.numel() for each in student.module.parameters()),
             teacher=tutor.name if tutor else None,

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import filelock
@@ -54,7 +54,7 @@ def _is_free(path: Path) -> bool:
         return False
 
 
-def _turn() -> filelock.AcquireReturnProxy:
+def _turn() -> AbstractContextManager[object]:
     lock = filelock.FileLock(_lock_file())
     try:
         return lock.acquire(blocking=False)

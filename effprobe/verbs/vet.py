@@ -13,7 +13,8 @@ from effprobe.comparison.layout import Seat, unfit
 from effprobe.comparison.preparing import prepared_seats
 from effprobe.errors import CannotRun, UsageError
 from effprobe.layers.clock import clock_modules
-from effprobe.models.reference import OnnxModel
+from effprobe.models.onnx_file import OnnxFile
+from effprobe.models.reference import OnnxModel, resolve
 from effprobe.models.subject import Subject
 from effprobe.options import choices, command_line, share
 from effprobe.report import folder
@@ -32,6 +33,7 @@ from effprobe.vet.advising import advise
 from effprobe.vet.asking import VetOptions
 from effprobe.vet.exploring import explore
 from effprobe.vet.gating import Gating
+from effprobe.vet.outputs import by_name
 
 _MAX_TIME_S = 60.0
 _ROLES = ("baseline", "original")
@@ -143,7 +145,10 @@ def _cast(
         raise UsageError("vet takes one model, one baseline and one original.")
     if len(input_sizes(asked["inputs"])) > 1:
         raise UsageError("vet works at one size. Give each --input once.")
-    weights = [asked["weights"] or "", *[""] * (len(models) - 1)]
+    # An ONNX file has its own, so they are then those of what it was exported from.
+    takers = (x for x in ("model", "original", "baseline") if x in models)
+    taker = next((x for x in takers if not isinstance(resolve(models[x]), OnnxModel)), "model")
+    weights = [(role == taker and asked["weights"]) or "" for role in models]
     field = Field.of(
         list(models.values()),
         None,
@@ -180,11 +185,18 @@ def _staged(
 ) -> Subject | None:
     if original is None or seat.settled is None:
         return None
-    shapes = [each.sizes for each in seat.settled.inputs]
-    original = replace(original, given=original.given or shapes)
-    (staged,) = engine.stage([original], [*request.batch] or [None])
+    ours = seat.settled.inputs
+    shapes: object = [each.sizes for each in ours]
+    if original.onnx_file:
+        theirs = [each.name for each in OnnxFile.read(original.onnx_file).inputs]
+        shapes = [each.sizes for each in by_name(ours, [each.name for each in ours], theirs)]
+    try:
+        sized = replace(original, given=original.given or shapes)
+        (staged,) = engine.stage([sized], [*request.batch] or [None])
+    except UsageError as error:
+        raise UsageError(f"The original, {original.name}: {error}") from None
     if isinstance(staged, Failure):
         raise CannotRun(f"{original.name} cannot be built. {staged.detail}")
-    if [each.sizes for each in staged.inputs_at_any_batch()] != shapes:
+    if sorted(x.sizes for x in staged.inputs_at_any_batch()) != sorted(x.sizes for x in ours):
         raise UsageError(f"{original.name} takes other inputs than {seat.subject.name}.")
     return staged

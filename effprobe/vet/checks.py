@@ -24,17 +24,25 @@ def failure_gate(failure: Failure, *, of_baseline: bool = False) -> Gate:
 
 
 def finite_gate(tried: Sequence[Tried], *, generated: bool) -> Gate:
-    if not (bad := [each.name for each in tried if not each.finite]):
-        return Gate(code="finite", status="pass", evidence=f"On {len(tried)} inputs.")
-    hint = " If it takes only certain values, give real ones with --input FILE.npz." * generated
-    evidence = f"NaN or infinity on {len(bad)} of {len(tried)} inputs, first on {bad[0]}.{hint}"
+    if not (bad := [each for each in tried if not each.finite]):
+        return Gate(code="finite", status="pass", evidence=f"On {_inputs(tried)}.")
+    evidence = f"NaN or infinity on {len(bad)} of {_inputs(tried)}, first on {bad[0].name}."
+    if generated and bad[0].error is None:  # no original shows that the input is a valid one
+        evidence += " If it takes only certain values, give real ones with --input FILE.npz."
     return Gate(code="finite", status="fail", evidence=evidence)
+
+
+def _inputs(tried: Sequence[Tried]) -> str:
+    return f"{len(tried)} input{'s' * (len(tried) != 1)}"
 
 
 def parity_gate(tried: Sequence[Tried], tolerance: float, original: str, hint: str = "") -> Gate:
     if broken := [each for each in tried if each.problem]:
         evidence = f"On {broken[0].name}, which {original} takes: {broken[0].problem}"
         return Gate(code="parity", status="fail", evidence=evidence)
+    if not (tried := [each for each in tried if each.error is not None]):
+        evidence = f"The outputs of {original} are not finite on any input."
+        return Gate(code="parity", status="undecided", evidence=evidence)
     worst = max(tried, key=lambda each: each.error or 0)
     error, effect = worst.error or 0, max(each.effect for each in tried)
     allowed = f"{100 * tolerance:g}%"
@@ -46,7 +54,7 @@ def parity_gate(tried: Sequence[Tried], tolerance: float, original: str, hint: s
         if (tried[0].error or 0) <= tolerance / 10 < error / 100:
             evidence += " They agree on the first input, so a branch may be baked in."
         return Gate(code="parity", status="fail", evidence=evidence + hint)
-    found = f"Within {agreement.spelt(error)} of {original} on {len(tried)} inputs"
+    found = f"Within {agreement.spelt(error)} of {original} on {_inputs(tried)}"
     if agreement.is_telling(error, effect):
         return Gate(code="parity", status="pass", evidence=f"{found}; {allowed} is allowed.")
     evidence = (

@@ -40,6 +40,17 @@ class Gating:
         for seat in filter(None, (model, baseline)):
             if seat.failure and seat.failure.kind == "wrong input":
                 raise UsageError(f"{seat.subject.name}: {seat.failure.detail}")
+        if (
+            baseline
+            and "slowdown" in self.budgets.limits
+            and not (model.failure or baseline.failure)
+        ):
+            ours, theirs = (each.case.target.batch for each in (model, baseline))
+            if ours != theirs:
+                raise UsageError(
+                    f"The model takes a batch of {ours} and its baseline one of {theirs}, so "
+                    "--max-slowdown would compare unlike work. Give both the same."
+                )
         examined, checked = self._check_outputs()
         if examined:
             inspect(self.engine, [model])
@@ -95,10 +106,10 @@ class Gating:
             model.failure = model.failure or found
             return None, []
         generated = any(x.values is None for x in model.subject.inputs(case.target.batch))
-        gates = [checks.finite_gate(found.inputs, generated=generated and not original)]
+        gates = [checks.finite_gate(found.inputs, generated=generated)]
         tolerance: float | None = self.tolerance_on(case.target)
         if guessed and checks.are_unrelated(found):
-            gates += [self._unrelated()] * bool(model.subject.stored_precision)
+            gates.append(self._unrelated())
             tolerance = None
         elif original and tolerance:
             name = "the original" if original is model.subject else original.name
@@ -125,8 +136,8 @@ class Gating:
 
     def _unrelated(self) -> Gate:
         evidence = (
-            "It has the baseline's layers in a lower precision, but unrelated outputs. If its "
-            "weights are others, name their source with --original, or add --ignore parity."
+            "It has the baseline's layers, but unrelated outputs. If its weights are meant to be "
+            "others, name their source with --original, or add --ignore parity."
         )
         return Gate(code="parity", status="undecided", evidence=evidence)
 

@@ -81,9 +81,9 @@ class _Walk:
         declared = {each.name: each.type.tensor_type.elem_type for each in file.model.graph.input}
         self._inputs = {
             str(each.name): self._input(
-                each, declared[str(each.name)], seed, sequence_length(inputs)
+                each, declared[str(each.name)], seed + n, sequence_length(inputs)
             )
-            for each in inputs
+            for n, each in enumerate(inputs)
         }
 
     def tally(self) -> Tally:
