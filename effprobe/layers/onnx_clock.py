@@ -10,6 +10,7 @@ from effprobe.backends import export
 from effprobe.backends.base import inputs_for
 from effprobe.backends.onnx_runtime import OrtSession
 from effprobe.cost.onnx.counter import Visit, count_by_node
+from effprobe.garbage import no_collections
 from effprobe.layers import fusion
 from effprobe.layers.clock import GpuTrace, LayerClock, layer_of, summed, timed
 from effprobe.layers.kernels import kernel_times_ms, stray_kernels
@@ -43,6 +44,7 @@ class OrtClock(LayerClock):
         self._inputs = [str(each.name) for each in inputs]
         self._exported = not model.onnx_file
 
+    @no_collections()  # a large graph leaves millions of objects in its profile
     def layers(self, trace: GpuTrace) -> list[Layer]:
         path, began_ns = self._session.end_profile()
         calls = calls_in(json.loads(path.read_bytes()))[1:]

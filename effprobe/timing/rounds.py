@@ -1,13 +1,12 @@
 """The benchmark loop."""
 
-import gc
 import random
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from time import perf_counter_ns, sleep
 
 from effprobe.backends.base import Runner
+from effprobe.garbage import no_collections
 from effprobe.system import page_faults
 
 # The median of three outvotes one disturbed round.
@@ -75,7 +74,7 @@ def time_in_rounds(
         previous = runner
         return runner
 
-    with _no_garbage_collection():
+    with no_collections():
         rng.shuffle(order)
         for number in order:
             turn_to(number).call()  # picks kernels and allocates
@@ -134,12 +133,3 @@ def _time_ms(action: Callable[[], object]) -> float:
     start = perf_counter_ns()
     action()
     return max(perf_counter_ns() - start, 1) / 1e6
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()

@@ -1,8 +1,7 @@
 """Counts a PyTorch module: by following shapes where that is enough, and by a real run if not."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ from effprobe.cost.pytorch.state import borrowed, holds_state, scratch_copy
 from effprobe.cost.pytorch.tracer import Tracer
 from effprobe.cost.tally import Tally
 from effprobe.errors import EffprobeError, UsageError, described
+from effprobe.garbage import no_collections
 from effprobe.models.inputs import Input
 from effprobe.models.memory import require_memory
 from effprobe.models.network import Arguments, Network
@@ -35,7 +35,8 @@ def count(network: Network, inputs: list[Input], seed: int) -> Tally:
     disguised([each for each in tree_leaves(blanks) if isinstance(each, Tensor)])
     shapes = _tracer(inventory, ShapeRunner(), blanks)
     try:
-        return _trace(network.module, inventory, shapes, blanks, _no_collections())
+        # With torch imported, one full collection takes ten times as long as following shapes.
+        return _trace(network.module, inventory, shapes, blanks, no_collections())
     except EffprobeError:
         raise
     except (Exception, NeedsValues) as error:
@@ -81,18 +82,6 @@ def _trace(
         with meanwhile, tracer:
             result = module(*args, **kwargs)
         return tracer.finish(_tensors(result))
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """With torch imported, one full collection takes ten times as long as following shapes."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _tensors(tree: object, depth: int = 3) -> list[Tensor]:
