@@ -12,7 +12,7 @@ guidelines: $(VENV)/$(EXTRA).installed
 	$(BIN)/effprobe guidelines --out $(OUT) $(ARGS)
 
 test: $(VENV)/$(EXTRA).installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest PINS="torch==2.11.0 torchvision==0.26.0 onnxruntime==1.30.0"

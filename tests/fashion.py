@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import filelock
 import numpy as np
 import platformdirs
 
@@ -18,15 +19,16 @@ _INSTALLED = Path("/usr/share/datasets/fashion-mnist")
 
 def folder():
     """Debian's package where there is one, unpacked without root, and else the makers' files."""
-    kept = Path(platformdirs.user_cache_dir("effprobe-tests"))
-    for place in (_INSTALLED, kept / _INSTALLED.relative_to("/"), kept / "FashionMNIST/raw"):
-        if len(list(place.glob("*.gz"))) == 4:
-            return place
-    kept.mkdir(parents=True, exist_ok=True)
-    if shutil.which("apt-get") and _unpack_package(kept):
-        return kept / _INSTALLED.relative_to("/")
-    read_data(kept, download="fashion-mnist")
-    return kept / "FashionMNIST/raw"
+    kept = Path(platformdirs.user_cache_dir("effprobe-tests", ensure_exists=True))
+    unpacked, downloaded = kept / _INSTALLED.relative_to("/"), kept / "FashionMNIST/raw"
+    with filelock.FileLock(kept / "lock"):
+        for place in (_INSTALLED, unpacked, downloaded):
+            if len(list(place.glob("*.gz"))) == 4:
+                return place
+        if shutil.which("apt-get") and _unpack_package(kept):
+            return unpacked
+        read_data(kept, download="fashion-mnist")
+    return downloaded
 
 
 def _unpack_package(into):

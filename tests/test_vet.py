@@ -121,6 +121,12 @@ def test_an_export_is_held_to_a_factory_with_its_weights(tmp_path):
     assert statuses(effprobe.vet(file, baseline=faulty.Plain(), **options))["parity"] == "undecided"
 
 
+def test_no_slowdown_is_given_against_a_baseline_that_died():
+    options = {"inputs": SHAPE, "max_slowdown": "5%", **GATES_ONLY}
+    found = statuses(effprobe.vet(planted("Plain"), baseline=planted("Dies"), **options))
+    assert (found["baseline"], found["slowdown"]) == ("could not run", "undecided")
+
+
 def test_a_slowdown_against_another_batch_is_refused(tmp_path):
     for batch in (1, 4):
         write_convs(tmp_path / f"{batch}.onnx", [Conv(8, 8)], (batch, 8, 4, 4), "fp32")

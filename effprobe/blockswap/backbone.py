@@ -1,14 +1,12 @@
 """Reads the teacher and the pool of blocks that a search is given."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 from effprobe.blockswap.space import PAPER_POOL, SMALLER_BLOCKS, Blocks
 from effprobe.errors import UsageError
 from effprobe.models.builtin.blocks import parse_blocks
 from effprobe.models.builtin.catalog import Architecture
-from effprobe.models.files import FileKind, kind_of
+from effprobe.models.files import FileKind, file_named, kind_of
 from effprobe.models.inputs import given_inputs, image_side
 from effprobe.models.lone_block import LoneBlock
 from effprobe.models.reference import named_in, resolve
@@ -19,8 +17,7 @@ _MOST_BLOCKS_IN_A_POOL = 200
 
 def backbone_of(model: object, inputs: object, classes: int | None) -> Architecture:
     source = resolve(model)
-    path = Path(model).expanduser() if isinstance(model, str | os.PathLike) else None
-    if path and os.path.isfile(path) and kind_of(path) is FileKind.PICKLE:  # noqa: PTH113
+    if (path := file_named(model)) and kind_of(path) is FileKind.PICKLE:
         from effprobe.models.checkpoint import Checkpoint
 
         if (checkpoint := Checkpoint.read(path)) and checkpoint.model:

@@ -1,6 +1,7 @@
 """Tells what a model file is by its content, without loading it."""
 
 import enum
+import os
 import zipfile
 from pathlib import Path
 
@@ -17,6 +18,13 @@ class FileKind(enum.Enum):
 
 
 _OTHER_FORMATS = {b"GGUF": "GGUF", b"\x89HDF": "HDF5", b"TFL3": "TensorFlow Lite", b"ORTM": "ORT"}
+
+
+def file_named(model: object) -> Path | None:
+    """If a MODEL is a file."""
+    path = os.path.expanduser(model) if isinstance(model, str | os.PathLike) else ""  # noqa: PTH111
+    # Path.is_file raises on a long list of blocks.
+    return Path(path) if os.path.isfile(path) else None  # noqa: PTH113
 
 
 def kind_of(path: Path) -> FileKind:

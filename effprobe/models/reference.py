@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from effprobe.errors import EffprobeError, UsageError, described
 from effprobe.models.builtin import catalog
 from effprobe.models.candidate import read_candidate
-from effprobe.models.files import FileKind, kind_of
+from effprobe.models.files import FileKind, file_named, kind_of
 from effprobe.options import suggestion, whole_number
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def resolve(
     weights_path = None if weights is None else Path(weights).expanduser()
     torch_model = functools.partial(TorchModel, weights=weights_path, trust=trust)
     path = Path(text).expanduser()
-    is_file = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on a long list of blocks
+    is_file = file_named(text) is not None
     zoo, colon, name = text.partition(":")
     zoo, name = zoo.lower(), name.strip()
     usual = not weights and classes in (None, _IMAGENET_CLASSES)

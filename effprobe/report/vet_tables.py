@@ -41,6 +41,7 @@ def model_table(run: VetRun) -> TextTable:
     def cells(row: ModelRow) -> dict[str, Cell]:
         return {
             "Model": row.name,
+            "Stored in": row.stored_precision or "",
             **count_cells(row),
             "Latency": figure(row.latency_ms, milliseconds),
             "Ratio (95%)": (str(row.ratio or ""), row.span[1]),

@@ -18,4 +18,6 @@ def is_telling(error: float, input_effect: float) -> bool:
 
 
 def spelt(error: float) -> str:
-    return "unrelated" if error > 1e6 else f"{error:.0%}" if error >= 0.01 else f"{error:.0e}"
+    if error > 1e6:
+        return "unrelated"
+    return f"{error:.0e}" if 0 < error < 0.01 else f"{error:.0%}"

@@ -1,6 +1,5 @@
 """The student and the teacher of a training run."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -12,7 +11,7 @@ from effprobe.backends.cache import digest, file_digest
 from effprobe.cost.pytorch.counter import count
 from effprobe.errors import UsageError, described
 from effprobe.models.checkpoint import Checkpoint
-from effprobe.models.files import FileKind, kind_of
+from effprobe.models.files import FileKind, file_named, kind_of
 from effprobe.models.inputs import image_side
 from effprobe.models.network import results_in
 from effprobe.models.reference import OnnxModel, TorchModel, named_in, resolve
@@ -52,11 +51,7 @@ def student_of(
     source, needed = resolve(model, trust=trust), len(data.class_names)
     if isinstance(source, OnnxModel):
         raise UsageError(f"{source.name} is an ONNX file, which cannot be trained.")
-    name, file = (
-        source.name,
-        Path(model).expanduser() if isinstance(model, str | os.PathLike) else None,
-    )
-    file = file if file and os.path.isfile(file) else None  # noqa: PTH113 - is_file raises on a long name
+    name, file = source.name, file_named(model)
     earlier = _checkpoint(file) if file else None
     if file and earlier and earlier.model:
         source = named_in(earlier.model_copy(update={"classes": needed}), file)

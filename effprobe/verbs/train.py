@@ -1,6 +1,5 @@
 """`effprobe.train`: a teacher, a network from scratch, or a student by attention transfer."""
 
-import os
 import re
 import sys
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from effprobe.backends import machine
 from effprobe.backends.targets import Request
 from effprobe.comparison.entrants import reference_to
 from effprobe.errors import UsageError
+from effprobe.models.files import file_named
 from effprobe.options import MAX_SEED, command_line, number, whole_number
 from effprobe.report.progress import progress_bar
 from effprobe.report.text import printable
@@ -123,8 +123,7 @@ def train(
             "--seed": seed,
         }
         destination = Path(out or _usual_folder(name, taught=bool(tutor))).expanduser()
-        named = (x for x in (model, teacher, weights) if isinstance(x, str | os.PathLike))
-        sources = list(filter(os.path.isfile, (Path(x).expanduser() for x in named)))
+        sources = [file for each in (model, teacher, weights) if (file := file_named(each))]
         saving = Saving(destination, student, batches, trainer, identity, command)
         if ranks.leads:
             stack.enter_context(turns.training_in(destination))

@@ -100,7 +100,13 @@ class Budgets:
         }
         uncounted = cost.uncounted if cost else []
         return [
-            _sized(code, value, self.limits[code], shown, uncounted if code == "flops" else [])
+            _sized(
+                code,
+                value,
+                self.limits[code],
+                shown,
+                uncounted * (code in ("flops", "memory-access")),
+            )
             for code, (value, shown) in figures.items()
             if code in self.limits and value is not None
         ]

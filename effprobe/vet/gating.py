@@ -60,6 +60,8 @@ class Gating:
             *(self.budgets.timing_gates(timed, model.case.target.batch) if timed else []),
             *self.budgets.size_gates(model.row(""), examined.file_bytes if examined else None),
         ]
+        if model.measurement.ratio is None:  # the baseline fell, and left it beside itself
+            budgeted = [gate for gate in budgeted if gate.code != "slowdown"]
         gates = [*budgeted, *self.budgets.unmeasured(budgeted), *self._running(), *checked]
         return [gate for gate in gates if gate.code not in self.waived]
 
@@ -80,7 +82,8 @@ class Gating:
             passed = {
                 "export": model.prepared.export_ms and f"To ONNX in {target.precision}.",
                 "runs": f"Through {target.backend} on {target.device}.",
-                "placement": placed and "No arithmetic on tensors is left on the CPU.",
+                "placement": placed
+                and "At most the kinds of node that work out shapes are on the CPU.",
             }
             gates = [Gate(code=k, status="pass", evidence=str(x)) for k, x in passed.items() if x]
         if baseline and baseline.failure:
