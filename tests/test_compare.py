@@ -18,6 +18,7 @@ from onnx import TensorProto
 from torch import nn
 
 import effprobe
+from effprobe.backends.base import session_type
 from effprobe.backends.targets import Request
 from effprobe.comparison import layout
 from effprobe.comparison.entrants import Field, input_sizes
@@ -295,16 +296,18 @@ def test_published_figures_go_only_with_the_published_network(tmp_path, options,
 def test_fresh_weights_give_outputs_of_a_usual_size_that_follow_the_input(tmp_path, name):
     (subject,) = subjects(tmp_path, name)
     subject = subject.staged([None], 0)
-    outputs = parity._outputs(subject, Target(), 0)
+    session = session_type("torch")(subject, Target(), 0)
+    session.runner("eager").call()
+    outputs = session.outputs()
     found = parity.check(subject, Target(channels_last=True), 0, outputs)
     assert 0.01 < outputs[0].std() < 100
     assert found["output_error"] == 0 and found["input_effect"] > 0.01
 
 
 def test_only_what_cannot_change_unseen_is_exported_into_the_cache(tmp_path, project):
-    built_in, own = subjects(tmp_path, "wrn_10_1", f"{project}/nets.py:small")
+    built_in, own = subjects(tmp_path, "shufflenet_v2_x0_5", f"{project}/nets.py:small")
     assert (built_in.scratch, own.scratch) == (None, tmp_path)
-    (other,) = subjects(tmp_path, "wrn_10_1", classes=3)
+    (other,) = subjects(tmp_path, "shufflenet_v2_x0_5", classes=3)
     assert built_in.fingerprint() != other.fingerprint()
 
 

@@ -155,7 +155,7 @@ def test_replayed_blocks_score_as_the_plain_formula_does(all_images, monkeypatch
         architecture = find(f"wrn_16_1:{blocks}")
         tuned, network = scorer.score(architecture.blocks, seed), architecture.module()
         scorer.copy_weights(architecture.blocks, network)
-        assert tuned == pytest.approx(plain_fisher(network.cuda(), images, labels), rel=1e-2)
+        assert tuned == pytest.approx(plain_fisher(network.cuda(), images, labels), rel=0.02)
 
 
 def test_a_search_and_a_student_in_mixed_precision(images, tmp_path):

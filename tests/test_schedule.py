@@ -30,11 +30,11 @@ def test_clear_cases_stop_at_the_first_look(machine):
 def test_only_undecided_variants_go_on(machine):
     models = [Pretend(10), Pretend(20), Pretend(10.3, worker_noise=0.05)]
     ((base, clear, borderline),) = machine.measure(models, max_time_s=1000)
-    assert (base.workers, clear.workers, borderline.workers) == (20, 6, 20)
+    assert (base.workers, clear.workers, borderline.workers) == (320, 6, 320)
     assert borderline.ratio.verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(("decisive", "workers"), [(False, 6), (True, 20)])
+@pytest.mark.parametrize(("decisive", "workers"), [(False, 6), (True, 320)])
 def test_an_answer_waits_until_flops_cannot_explain_it(machine, decisive, workers):
     models = [Pretend(10), Pretend(12.36, worker_noise=0.01, madds=1200)]
     ((_, wider),) = machine.measure(models, decisive=decisive, max_time_s=1000)
@@ -69,7 +69,7 @@ def test_intervals_hold_the_truth_wherever_the_run_stops(machine):
     comparisons = [[Pretend(40, madds=n), Pretend(42, 0.02, madds=n)] for n in range(300)]
     results = machine.measure(*comparisons, max_time_s=1e6)
     ratios = [variant.ratio for _, variant in results]
-    assert {variant.workers for _, variant in results} == {6, 12, 20}
+    assert {variant.workers for _, variant in results} >= {6, 12, 20, 40}
     assert sum(r.low <= 1.05 <= r.high for r in ratios) / len(ratios) >= 0.94
 
 

@@ -43,16 +43,20 @@ def random_blocks(architecture, seed):
     ],
     ids=lambda each: each.name,
 )
-def test_the_tuned_score_equals_the_plain_formula(all_images, backbone):
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float64, 1e-9), (torch.float32, 0.02)])
+def test_the_tuned_score_equals_the_plain_formula(all_images, request, backbone, dtype, error):
+    """In fp32, rounding moves some values across a ReLU."""
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(dtype)
     minibatch = Scoring.of(backbone, all_images, 16, Target(), 0)
-    images, labels = torch.tensor(minibatch.images), torch.tensor(minibatch.labels)
+    images, labels = torch.tensor(minibatch.images, dtype=dtype), torch.tensor(minibatch.labels)
     scorer = Scorer(backbone, images, labels)
     for seed in range(4):
         blocks = random_blocks(backbone, seed) if seed else backbone.blocks
         tuned, network = scorer.score(blocks, seed), replace(backbone, blocks=blocks).module()
         scorer.copy_weights(blocks, network)
         plain = plain_fisher(network.double(), images.double(), labels)
-        assert tuned == pytest.approx(plain, rel=5e-3)
+        assert tuned == pytest.approx(plain, rel=error, abs=0)
     assert scorer.score(blocks, 9) != tuned == scorer.score(blocks, seed)
 
 
