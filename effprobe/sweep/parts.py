@@ -1,11 +1,11 @@
 """The finished units of a sweep, one file each. None is ever changed or removed."""
 
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from effprobe.errors import CannotRun, NewerFormat, UsageError
 from effprobe.report.sweep import PARTS, Measured
+from effprobe.report.vetting import Vetting
 from effprobe.results.storage import FORMAT_VERSION, read_document, validated, write_atomically
 from effprobe.results.target import Record
 
@@ -18,13 +18,12 @@ class Part(Record):
     """Ray's id for it, which is no host's name."""
     result: Measured
 
-    def done(self) -> Iterator[str]:
+    def done(self) -> list[str]:
         """What could not run, or was undecided, is tried again in the next run."""
+        if isinstance(self.result, Vetting):
+            return list(self.names) if self.result.verdict in ("pass", "fail") else []
         failed = {row.name for row in self.result.rows if row.failure}
-        judged = getattr(self.result, "verdict", None)
-        for key, name in self.names.items():
-            if judged in ("pass", "fail") or not (judged or (name in failed if name else failed)):
-                yield key
+        return [key for key, name in self.names.items() if not (name in failed if name else failed)]
 
 
 class Parts:

@@ -23,7 +23,8 @@ from effprobe.vet.recipes import code_for
 def explore(gating: Gating, request: Request) -> Exploration:
     engine, model = gating.engine, gating.model
     others = _other_settings(model)
-    others = [x for x in others if x not in engine.refusals(others)]
+    refused = engine.refusals(others)
+    others = [x for x in others if x not in refused]
     labels = {x: x.label([x, model.asked]) for x in others}
     current, *seats = seated(
         engine, {model.subject: model.subject}, [model.asked, *others], request
