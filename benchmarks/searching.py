@@ -10,10 +10,10 @@ from effprobe.blockswap.sampling import Limit, sample
 from effprobe.blockswap.scoring import Scoring
 from effprobe.blockswap.space import PAPER_POOL, Space, counts_of
 from effprobe.blockswap.table import Bench
+from effprobe.data.image_sets import read_data
 from effprobe.models.builtin.catalog import find
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
-from effprobe.training.data import read_data
 
 
 def arguments(description):

@@ -14,9 +14,9 @@ from rebuilding import device_and_folder
 
 import effprobe
 from effprobe.blockswap.scoring import Scoring
+from effprobe.data.image_sets import read_data
 from effprobe.models.builtin.catalog import find
 from effprobe.results.target import Target
-from effprobe.training.data import read_data
 
 # For 400K parameters after one minibatch, on CIFAR-10.
 PUBLISHED = {"fisher": -0.685, "gradient_norm": -0.612, "weight_norm": 0.093}

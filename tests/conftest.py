@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from effprobe.training.data import read_data
+from effprobe.data.image_sets import read_data
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

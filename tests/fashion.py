@@ -11,7 +11,7 @@ import filelock
 import numpy as np
 import platformdirs
 
-from effprobe.training.data import read_data
+from effprobe.data.image_sets import read_data
 
 _PACKAGE = "dataset-fashion-mnist"
 _INSTALLED = Path("/usr/share/datasets/fashion-mnist")

@@ -14,8 +14,8 @@ import torchvision
 from PIL import Image
 
 import effprobe
+from effprobe.data.image_sets import read_data
 from effprobe.training.batches import Batches
-from effprobe.training.data import read_data
 from effprobe.training.recipes import RECIPES, learning_rate, recipe_for
 
 

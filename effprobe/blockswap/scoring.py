@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from effprobe.backends.cache import digest
 from effprobe.blockswap import race
+from effprobe.data.images import Data, normalised
 from effprobe.errors import CannotRun
 from effprobe.models.builtin.blocks import parse_blocks
 from effprobe.models.builtin.catalog import Architecture
@@ -16,7 +17,6 @@ from effprobe.results.target import Target
 from effprobe.system import usable_cpus
 from effprobe.timing.worker import Supervision
 from effprobe.training.batches import some_of
-from effprobe.training.images import Data, normalised
 
 
 @dataclass(frozen=True)

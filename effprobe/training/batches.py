@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from effprobe.data.images import Box, Data, Pixels, middle, normalised
 from effprobe.results.training import Recipe
-from effprobe.training.images import Box, Data, Pixels, middle, normalised
 
 Batch = tuple[NDArray[np.float32], NDArray[np.int64]]
 

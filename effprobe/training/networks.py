@@ -9,6 +9,7 @@ from torch import nn
 
 from effprobe.backends.cache import digest, file_digest
 from effprobe.cost.pytorch.counter import count
+from effprobe.data.images import Data
 from effprobe.errors import UsageError, described
 from effprobe.models.checkpoint import Checkpoint
 from effprobe.models.files import FileKind, file_named, kind_of
@@ -17,7 +18,6 @@ from effprobe.models.network import results_in
 from effprobe.models.reference import OnnxModel, TorchModel, named_in, resolve
 from effprobe.models.weights import load_weights
 from effprobe.training.attention import require_like_stages
-from effprobe.training.images import Data
 
 _ZOOS = ("torchvision", "timm")
 

@@ -15,6 +15,7 @@ from effprobe.blockswap.scoring import Scoring
 from effprobe.blockswap.space import Space
 from effprobe.blockswap.table import Bench
 from effprobe.comparison.entrants import reference_to
+from effprobe.data.image_sets import read_data
 from effprobe.errors import CannotRun, UsageError
 from effprobe.models.subject import own_code
 from effprobe.options import command_line, listed, whole_number
@@ -23,7 +24,6 @@ from effprobe.report.search import FILE_NAMES, Search
 from effprobe.results.privacy import shareable_path
 from effprobe.scratch import scratch_folder
 from effprobe.timing.plan import Settings
-from effprobe.training.data import read_data
 from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
 from effprobe.verbs.starting import started
 

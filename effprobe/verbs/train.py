@@ -9,6 +9,7 @@ from pathlib import Path
 from effprobe.backends import machine
 from effprobe.backends.targets import Request
 from effprobe.comparison.entrants import reference_to
+from effprobe.data.image_sets import read_data
 from effprobe.errors import UsageError
 from effprobe.models.files import file_named
 from effprobe.options import MAX_SEED, command_line, number, whole_number
@@ -17,7 +18,6 @@ from effprobe.report.text import printable
 from effprobe.report.training import Training, epoch_line
 from effprobe.results.privacy import anonymous, shareable_path
 from effprobe.training.batches import Batches, some_of
-from effprobe.training.data import read_data
 from effprobe.training.loop import Trainer
 from effprobe.training.networks import student_of, teacher_of
 from effprobe.training.ranks import joined

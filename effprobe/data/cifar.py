@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from effprobe.data.images import Data, Split
 from effprobe.errors import UsageError, first_line
-from effprobe.training.images import Data, Split
 
 _TEN = re.compile(r"(?:data_batch_[1-5]|(test)_batch)(\.bin)?")
 _HUNDRED = re.compile(r"(?:train|(test))(\.bin)?")

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from effprobe.data.images import Data, Split
 from effprobe.errors import UsageError
 from effprobe.models.memory import require_memory
-from effprobe.training.images import Data, Split
 
 _NAME = re.compile(r"(train|t10k|test)[-_.](images|labels)[-_.]idx[13][-_.]ubyte(\.gz)?$")
 _UNSIGNED_BYTES = b"\0\0\x08"

@@ -8,12 +8,12 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from effprobe.data import cifar, folders, idx
+from effprobe.data.images import Data
 from effprobe.errors import CannotRun, UsageError
 from effprobe.options import choices
 from effprobe.report.text import printable
 from effprobe.results.privacy import anonymous
-from effprobe.training import cifar, folders, idx
-from effprobe.training.images import Data
 
 # Each with torchvision's class, and the folder that it makes.
 DOWNLOADS = {

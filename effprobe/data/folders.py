@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from effprobe.data.images import Data, Split
 from effprobe.errors import UsageError
-from effprobe.training.images import Data, Split
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
 _TRAIN = ("train", "training")

@@ -1,0 +1,1 @@
+"""Samples: one reader for each format, their preprocessing, and generated stand-ins."""
