@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from effprobe.errors import CannotRun, EffprobeError, UsageError
     from effprobe.report.comparison import Comparison
     from effprobe.report.count import Count
+    from effprobe.report.history import History
     from effprobe.report.loading import load
     from effprobe.report.profile import Profile
     from effprobe.report.result import Interrupted, Result
@@ -32,6 +33,7 @@ __all__ = [
     "Comparison",
     "Count",
     "EffprobeError",
+    "History",
     "Interrupted",
     "Profile",
     "Result",
@@ -68,6 +70,7 @@ _HOMES = {
     "register_formula": "cost.custom",
     "Comparison": "report.comparison",
     "SideBySide": "report.side_by_side",
+    "History": "report.history",
     "Profile": "report.profile",
     "Search": "report.search",
     "Training": "report.training",

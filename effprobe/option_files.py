@@ -10,8 +10,12 @@ from typing import Any
 from effprobe.errors import UsageError
 from effprobe.options import suggestion
 
-FILE_KEYWORDS = ("models", "baseline", "original", "inputs", "weights", "accuracy")
+FILE_KEYWORDS = (
+    *("models", "baseline", "original", "inputs", "weights", "accuracy"),
+    *("data", "preprocess", "metric"),
+)
 
+_FOLDER_KEYWORDS = ("data", "preprocess")
 _MOST_BYTES = 10_000_000
 
 
@@ -75,16 +79,16 @@ def keywords_from(
 def relative_to(folder: Path, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """A file that a TOML file names is looked for beside it."""
 
-    def placed(value: Any) -> Any:
+    def placed(name: str, value: Any) -> Any:
         if isinstance(value, list):
-            return [placed(each) for each in value]
-        before, file, after = file_in(str(value), folder)
+            return [placed(name, each) for each in value]
+        before, file, after = file_in(str(value), folder, folders=name in _FOLDER_KEYWORDS)
         return f"{before}{file}{after}" if file else value
 
-    return {name: placed(x) if name in FILE_KEYWORDS else x for name, x in keywords.items()}
+    return {name: placed(name, x) if name in FILE_KEYWORDS else x for name, x in keywords.items()}
 
 
-def file_in(text: str, folder: Path) -> tuple[str, Path | None, str]:
+def file_in(text: str, folder: Path, *, folders: bool = False) -> tuple[str, Path | None, str]:
     """The file or folder in a MODEL, an input or a path, and the text around it."""
     name, equals, rest = text.partition("=")
     code, colon, factory = text.rpartition(":")
@@ -96,6 +100,7 @@ def file_in(text: str, folder: Path) -> tuple[str, Path | None, str]:
     for before, written, after in [*ways, ("hf:", text[3:] * text.startswith("hf:"), "")]:
         path = folder / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111
         # Path's own tests raise on a long list of blocks.
-        if written and (os.path.isdir if before == "hf:" else os.path.isfile)(path):
+        is_folder = (folders or before == "hf:") and os.path.isdir(path)  # noqa: PTH112
+        if written and (is_folder or (before != "hf:" and os.path.isfile(path))):  # noqa: PTH113
             return before, path, after
     return text, None, ""

@@ -92,9 +92,17 @@ def restart_peak_memory() -> int | None:
 
 
 def peak_memory() -> int:
-    """Without the code of libraries, which all processes share."""
+    """Without the code of libraries, which all processes share.
+
+    A mapped file of weights counts in full: other inputs would read the rest of it.
+    """
     import psutil
 
     status = Path("/proc/self/status").read_text()
     peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
-    return peak - sum(x.rss for x in psutil.Process().memory_maps() if ".so" in x.path)
+    for mapped in psutil.Process().memory_maps():
+        if re.search(r"\.so(\.|$)", mapped.path):
+            peak -= mapped.rss
+        elif os.path.isfile(mapped.path):  # noqa: PTH113
+            peak += mapped.size - mapped.rss
+    return peak

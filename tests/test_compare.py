@@ -23,6 +23,7 @@ from effprobe.backends.targets import Request
 from effprobe.comparison import layout
 from effprobe.comparison.entrants import Field, input_sizes
 from effprobe.comparison.published import published_for
+from effprobe.data.staging import staged
 from effprobe.results.target import Target
 from effprobe.timing import inspection, parity, tasks
 
@@ -283,7 +284,7 @@ def test_targets_that_could_never_run_are_left_out_unless_their_backend_is_named
 )
 def test_published_figures_go_only_with_the_published_network(tmp_path, options, published):
     models = subjects(tmp_path, "shufflenet_v2_x0_5", "shufflenet_v1_g3_x0_5", **options)
-    scores, speeds = published_for(each.staged([None], 0) for each in models)
+    scores, speeds = published_for(staged(each, [None], 0) for each in models)
     assert (scores is not None, bool(speeds)) == (published, published)
     if published:
         assert (scores.published, scores.values["shufflenet_v2_x0_5"]) == (True, 60.3)
@@ -295,7 +296,7 @@ def test_published_figures_go_only_with_the_published_network(tmp_path, options,
 )
 def test_fresh_weights_give_outputs_of_a_usual_size_that_follow_the_input(tmp_path, name):
     (subject,) = subjects(tmp_path, name)
-    subject = subject.staged([None], 0)
+    subject = staged(subject, [None], 0)
     session = session_type("torch")(subject, Target(), 0)
     session.runner("eager").call()
     outputs = session.outputs()

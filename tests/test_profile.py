@@ -14,6 +14,7 @@ from torch import nn
 
 import effprobe
 from effprobe.comparison.entrants import Field
+from effprobe.data.staging import staged
 from effprobe.layers import kernels, onnx_clock
 from effprobe.layers.limits import cached_limits, limits_from, probes_for
 from effprobe.results.profile import Layer, Limits
@@ -123,7 +124,7 @@ def test_a_model_whose_operators_vary_is_refused():
 def onnx_layers(path, tmp_path):
     """In this process, over two calls."""
     (subject,) = Field.of([path], None, None, tmp_path).subjects(None, tmp_path)
-    subject = subject.staged([None], 0)
+    subject = staged(subject, [None], 0)
     target = Target(backend="onnxruntime", batch=subject.settled[None].batch)
     clock = onnx_clock.OrtClock(subject, target, 0, tmp_path)
     clock.profiled.call()

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from effprobe.backends.export import ensure_exported
+from effprobe.data.staging import staged
 from effprobe.layers.clock import clock_type
 from effprobe.models.reference import resolve
 from effprobe.models.subject import Subject
@@ -23,11 +24,11 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def detected(model, inputs, backend, folder):
-    subject = Subject("model", 0, resolve(model), inputs, folder).staged([None], 0)
+    subject = staged(Subject("model", 0, resolve(model), inputs, folder), [None], 0)
     target = Target(backend=backend)
     if backend == "onnxruntime":  # as a user's own file
         file = resolve(ensure_exported(subject, target, 0))
-        subject = Subject("file", 0, file, None, folder).staged([None], 0)
+        subject = staged(Subject("file", 0, file, None, folder), [None], 0)
     clock = clock_type(backend)(subject, target, 0, folder)
     clock.profiled.call()
     return {each.code: each.layers for each in suspects(clock.layers(None))}

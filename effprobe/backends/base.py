@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.models.base import Model
@@ -18,6 +19,9 @@ BACKENDS = {
     "torch": "effprobe.backends.pytorch:TorchSession",
     "onnxruntime": "effprobe.backends.onnx_runtime:OrtSession",
 }
+
+Outputs = dict[str, NDArray[Any]]
+"""By name. The parts of a list or a dict have names such as `0.boxes`."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,21 @@ class Runner:
     spin_s: float = 0.0
     """How long the runtime's idle threads keep a core busy after a call."""
 
+    prepare: Callable[[int], object] | None = None
+    """Before a call, and untimed: hands it the sample at a position."""
+
+    work_varies: bool = False
+    """One sample may take longer than another."""
+
 
 class Session(ABC):
     """A model and its input, loaded on a device. One loaded for `graph` serves `eager` too."""
 
     runs_in_threads: ClassVar[bool] = False
     """On CUDA, the first eager calls of several sessions may overlap without changing them."""
+
+    runs_python: ClassVar[bool] = False
+    """The model is code, which can remember its inputs or keep more with each call."""
 
     @abstractmethod
     def __init__(self, model: Model, target: Target, seed: int, *, inspect: bool = False) -> None:
@@ -66,11 +79,32 @@ class Session(ABC):
 
     @abstractmethod
     def feed(self, values: Sequence[NDArray[Any]]) -> None:
-        """Other values, of the same shapes, for the calls that follow."""
+        """Other values for the calls that follow. Graph mode takes only the same shapes."""
 
     @abstractmethod
-    def outputs(self) -> list[NDArray[Any]]:
-        """The results of the latest call."""
+    def outputs(self) -> Outputs:
+        """Copies of the latest call's results."""
+
+    @classmethod
+    def tensor_bytes(cls) -> int:
+        """What all the tensors that Python code holds in this process take."""
+        return 0
+
+    def reseed(self, seed: int) -> None:  # noqa: B027
+        """Make the model draw the same random numbers again, if the runtime allows it."""
+
+
+def is_finite(values: NDArray[Any]) -> bool:
+    """Masked scores are minus infinity on purpose, but never all of them."""
+    if values.dtype.kind not in "fc" or np.isfinite(values).all():
+        return True
+    return bool((np.isfinite(values) | (values == -np.inf)).all() and np.isfinite(values).any())
+
+
+def original_target(model: Model, target: Target) -> Target:
+    """Where the model runs as it was written."""
+    backend = "onnxruntime" if model.onnx_file else "torch"
+    return Target(backend=backend, batch=target.batch, threads=target.threads)
 
 
 def inputs_for(model: Model, target: Target) -> list[Input]:

@@ -10,6 +10,7 @@ from typing import Any
 from effprobe.backends import onnx_wheels
 from effprobe.backends.base import inputs_for
 from effprobe.backends.cache import cache_folder, digest, file_digest
+from effprobe.data.choosing import samples_of
 from effprobe.errors import ExportFailed, described
 from effprobe.models.base import Model
 from effprobe.results.target import Precision, Target
@@ -47,7 +48,7 @@ def ensure_exported(model: Model, target: Target, seed: int) -> Path:
             from effprobe.backends.quantizing import quantize
 
             exact = ensure_exported(model, target.model_copy(update={"precision": "fp32"}), seed)
-            quantize(exact, fresh / _GRAPH, model.inputs(target.batch), seed)
+            quantize(exact, fresh / _GRAPH, samples_of(model, target.batch, seed + 1))
         else:
             _export(model, target, seed, fresh / _GRAPH)
         (fresh / _CHECKSUM).write_bytes(_checksum(fresh))
@@ -70,12 +71,17 @@ def _export(model: Model, target: Target, seed: int, path: Path) -> None:
             "torch's exporter takes no TorchScript. Give the module or an ONNX file."
         )
     tensors, opset = tuple(network.tensors(inputs, seed, blank=False)), opset_for(target.precision)
-    if residual_export.takes(network.module):
+    varying = tuple(dict.fromkeys(x.varying, torch.export.Dim.DYNAMIC) or None for x in inputs)
+    if residual_export.takes(network.module) and not any(varying):
         residual_export.write(network.module, tensors[0], opset, path)
         return
     try:
         program: Any = torch.onnx.export(
-            Flat(network, inputs), tensors, opset_version=opset, verbose=False
+            Flat(network, inputs),
+            tensors,
+            opset_version=opset,
+            dynamic_shapes=(varying,) if any(varying) else None,
+            verbose=False,
         )
     except torch.onnx.errors.OnnxExporterError as error:
         raise ExportFailed(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.backends import export, onnx_wheels
-from effprobe.backends.base import Runner, Session
+from effprobe.backends.base import Outputs, Runner, Session
 from effprobe.backends.cache import check_cache
 from effprobe.backends.onnx_graphs import rewrite_between, write_convs
 from effprobe.backends.onnx_sessions import open_session
@@ -41,20 +41,29 @@ class OrtSession(Session):
         """With `profile_as`, it profiles its calls, and saves the graph that it runs there."""
         super().__init__(model, target, seed)
         self._target = target
-        path = export.graph_path(model, target, seed)
+        path, inputs = export.graph_path(model, target, seed), model.inputs(target.batch)
+        self._sizes_vary = any(each.varying for each in inputs)
+        static = not (model.onnx_file or self._sizes_vary)
         with tempfile.TemporaryDirectory() as scratch:
             optimized = Path(scratch, "optimized.onnx") if inspect else profile_as
             self._session = open_session(
-                path, target, optimized, static=not model.onnx_file, profile=bool(profile_as)
+                path, target, optimized, static=static, profile=bool(profile_as)
             )
             self.rewrite = rewrite_between(path, optimized) if optimized and inspect else None
+        self._ports, outputs = self._session.get_inputs(), self._session.get_outputs()
+        # The exporter's names mean nothing, so its outputs go by position.
+        self._names = [x.name if model.onnx_file else str(n) for n, x in enumerate(outputs)]
+        self._binding: Any = None
+        self._results: list[Any] = []
+        if not target.on_cuda and not all(map(_can_be_bound, [*self._ports, *outputs])):
+            self.feed(arrays(inputs, seed))
+            return
         self._binding = self._session.io_binding()
-        given = zip(
-            self._session.get_inputs(), arrays(model.inputs(target.batch), seed), strict=True
-        )
+        given = zip(self._ports, arrays(inputs, seed), strict=True)
         self._inputs = [self._bind(self._binding.bind_input, *each) for each in given]
+        self._on_host = [x.cpu() for x in self._inputs if target.transfers]
         self._varying: list[str] = []
-        self._outputs = [self._bind_output(x, model) for x in self._session.get_outputs()]
+        self._outputs = [self._bind_output(x, model) for x in outputs]
         if target.on_cuda:
             import torch
 
@@ -93,6 +102,8 @@ class OrtSession(Session):
         # Options can cost a call 45 microseconds, so pass none where the session's defaults serve.
         options = None if mode == self._target.mode else _run_options(mode, wait=True)
         call = functools.partial(self._run, options)
+        if not self._binding:
+            return Runner(call=self._run_unbound)
         if not self._target.on_cuda:
             return Runner(call=call)
         import torch
@@ -102,7 +113,7 @@ class OrtSession(Session):
         if self._target.transfers:
             from effprobe.backends.tensors import with_transfers
 
-            return Runner(call=with_transfers(call, self._inputs, self._fetched))
+            return Runner(call=with_transfers(call, self._inputs, self._on_host, self._fetched))
         return Runner(
             call=call,
             launch=functools.partial(self._run, _run_options(mode, wait=False)),
@@ -110,22 +121,32 @@ class OrtSession(Session):
         )
 
     def feed(self, values: Sequence[NDArray[Any]]) -> None:
-        for buffer, each in zip(self._inputs, values, strict=True):
-            if not self._target.on_cuda:
+        given = zip(self._ports, values, strict=True)
+        if not self._binding:
+            self._feed = {port.name: each.astype(_numpy_type(port)) for port, each in given}
+            return
+        for place, (port, each) in enumerate(given):
+            buffer = self._inputs[place]
+            if tuple(buffer.shape) != each.shape:
+                self._inputs[place] = self._bind(self._binding.bind_input, port, each)
+            elif self._target.on_cuda:
+                self._upload(port, buffer, each)
+            else:
                 buffer[...] = each
-                continue
+        if self._target.on_cuda:
             import torch
 
-            buffer.copy_(torch.tensor(each))
+            self._on_host[:] = [x.cpu() for x in self._inputs if self._target.transfers]
             torch.cuda.synchronize(self._target.device_index)
 
-    def outputs(self) -> list[NDArray[Any]]:
-        fetched = self._fetched()
+    def outputs(self) -> Outputs:
+        results = self._fetched() if self._binding else self._results
         if self._target.on_cuda:
             from effprobe.backends.tensors import as_array
 
-            return [x if isinstance(x, np.ndarray) else as_array(x) for x in fetched]
-        return [np.array(each) for each in fetched]
+            results = [x if isinstance(x, np.ndarray) else as_array(x) for x in results]
+        parts = map(_as_outputs, self._names, results)
+        return {name: values for part in parts for name, values in part.items()}
 
     def end_profile(self) -> tuple[Path, int]:
         """The file of events, and the time in nanoseconds from which they count."""
@@ -139,6 +160,9 @@ class OrtSession(Session):
             for ours, theirs in pairs
         ]
 
+    def _run_unbound(self) -> None:
+        self._results = self._session.run(None, self._feed)
+
     def _run(self, options: Any) -> None:
         """Runners go through here, and so keep alive the buffers that are bound by address."""
         for name in self._varying:  # or the last call's buffer is kept, and may not fit
@@ -147,7 +171,7 @@ class OrtSession(Session):
 
     def _bind_output(self, port: Any, model: Model) -> Any:
         """None where the runtime allocates it: a user's file may state a stale shape, or none."""
-        fixed = all(isinstance(size, int) for size in port.shape)
+        fixed = all(isinstance(size, int) for size in port.shape) and not self._sizes_vary
         if not fixed and self._target.mode != "graph":  # a replay needs fixed addresses
             self._varying.append(port.name)
         if model.onnx_file or not fixed:
@@ -156,7 +180,7 @@ class OrtSession(Session):
         return self._bind(self._binding.bind_output, port, np.empty(port.shape, bool), fill=False)
 
     def _bind(self, bind: Any, port: Any, values: NDArray[Any], *, fill: bool = True) -> Any:
-        code = CODES[port.type.removeprefix("tensor(").removesuffix(")")]
+        code = _element_type(port)
         buffer: Any
         if self._target.on_cuda:
             import torch
@@ -172,8 +196,38 @@ class OrtSession(Session):
         bind(port.name, *self._place(), code, values.shape, address)
         return buffer
 
+    def _upload(self, port: Any, buffer: Any, values: NDArray[Any]) -> None:
+        import torch
+
+        buffer.copy_(torch.as_tensor(values))
+        torch.cuda.synchronize(self._target.device_index)
+        # A node on the CPU gets its copy of an input when that is bound, and not at each call.
+        self._binding.bind_input(
+            port.name, *self._place(), _element_type(port), values.shape, buffer.data_ptr()
+        )
+
     def _place(self) -> tuple[str, int]:
         return "cuda" if self._target.on_cuda else "cpu", self._target.device_index
+
+
+def _element_type(port: Any) -> int:
+    return CODES[port.type.removeprefix("tensor(").removesuffix(")")]
+
+
+def _numpy_type(port: Any) -> str:
+    return TYPES[_element_type(port)].name.replace("string", "str")
+
+
+def _can_be_bound(port: Any) -> bool:
+    return bool(port.type.startswith("tensor(") and port.type != "tensor(string)")
+
+
+def _as_outputs(name: str, result: Any) -> Outputs:
+    if not isinstance(result, list):
+        return {} if result is None else {name: np.array(result)}
+    if result and isinstance(result[0], dict):  # a score for each class, as ZipMap gives
+        return {name: np.array([[row[key] for key in sorted(row)] for row in result])}
+    return {f"{name}.{place}": np.array(each) for place, each in enumerate(result)}
 
 
 def _aligned_array(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:

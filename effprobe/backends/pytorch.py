@@ -1,15 +1,17 @@
 """PyTorch, eagerly, compiled or replayed from a CUDA graph."""
 
 import functools
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from effprobe.backends import cuda
-from effprobe.backends.base import Runner, Session, inputs_for
-from effprobe.backends.tensors import as_array, network_for, with_transfers
+from effprobe.backends.base import Outputs, Runner, Session, inputs_for
+from effprobe.backends.tensors import as_outputs, live_tensor_bytes, network_for, with_transfers
 from effprobe.errors import CannotRun
 from effprobe.models.base import Model
 from effprobe.models.network import results_in
@@ -27,6 +29,8 @@ _CPU_FEATURES = {
 
 
 class TorchSession(Session):
+    runs_python = True
+
     def __init__(self, model: Model, target: Target, seed: int, *, inspect: bool = False) -> None:
         super().__init__(model, target, seed)
         self._target = target
@@ -43,7 +47,10 @@ class TorchSession(Session):
                 x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
                 for x in self._inputs
             ]
-        self.args, self.kwargs = network.pack(inputs, self._inputs)
+        self._on_host = [x.cpu() for x in self._inputs if target.transfers]
+        self._layouts = [torch.empty_like(x, device="meta") for x in self._inputs]
+        self._pack, self._code = functools.partial(network.pack, inputs), network.code
+        self.args, self.kwargs = self._pack(self._inputs)
         self._output: object = None
         if target.on_cuda:
             self._activate()
@@ -79,17 +86,45 @@ class TorchSession(Session):
 
         if self._target.transfers:
             trip = with_transfers(
-                call, self._inputs, lambda: [x.cpu() for x in results_in(self._output)]
+                call,
+                self._inputs,
+                self._on_host,
+                lambda: [x.cpu() for x in results_in(self._output)],
             )
             return Runner(call=trip, activate=self._activate)
         return Runner(call=call, launch=launch, wait=wait, activate=self._activate)
 
     def feed(self, values: Sequence[NDArray[Any]]) -> None:
+        if self._target.mode != "graph":  # a replay needs fixed addresses
+            # New tensors, since the last call may have kept or changed its own.
+            pairs = zip(self._layouts, values, strict=True)
+            self._inputs[:] = [self._blank(layout, each.shape) for layout, each in pairs]
+            self.args, self.kwargs = self._pack(self._inputs)
         for buffer, each in zip(self._inputs, values, strict=True):
-            buffer.copy_(torch.tensor(each))
+            buffer.copy_(torch.as_tensor(each))
+        self._on_host[:] = [x.cpu() for x in self._inputs if self._target.transfers]
+        if self._target.on_cuda:
+            torch.cuda.synchronize(self._target.device_index)
 
-    def outputs(self) -> list[NDArray[Any]]:
-        return list(map(as_array, results_in(self._output)))
+    def outputs(self) -> Outputs:
+        return as_outputs(self._output)
+
+    @classmethod
+    def tensor_bytes(cls) -> int:
+        return live_tensor_bytes()
+
+    def reseed(self, seed: int) -> None:
+        torch.manual_seed(seed)
+        np.random.seed(seed)
+        random.seed(seed)
+
+    def _blank(self, layout: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+        device = self._target.device
+        if layout.shape == shape:
+            return torch.empty_like(layout, device=device)
+        turned = self._target.channels_last and len(shape) == 4
+        order = torch.channels_last if turned else torch.contiguous_format
+        return torch.empty(shape, dtype=layout.dtype, device=device, memory_format=order)
 
     def _compiled(self) -> Callable[..., object]:
         from torch._dynamo import config as dynamo
@@ -103,6 +138,8 @@ class TorchSession(Session):
 
     def _activate(self) -> None:
         target = self._target
+        if self._code:
+            self._code.activate()
         if torch.get_num_threads() != target.threads:  # setting it empties oneDNN's kernel cache
             torch.set_num_threads(target.threads)
         if target.on_cuda:

@@ -1,27 +1,39 @@
 """int8 through ONNX Runtime's own quantizer, in the way that its makers advise for each network."""
 
+import itertools
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from onnxruntime import quantization
 
+from effprobe.data.samples import Samples
 from effprobe.errors import CannotRun
-from effprobe.models.inputs import Input
 from effprobe.models.onnx_file import OnnxFile
-from effprobe.models.variety import varied
+
+_MAX_CALIBRATION_CALLS = 128
 
 
-def quantize(source: Path, destination: Path, inputs: list[Input], seed: int) -> None:
+def quantize(source: Path, destination: Path, samples: Samples) -> None:
     """Statically as QDQ if most layers are convolutions, and dynamically if not."""
     file = OnnxFile.read(source)
     if file.precision:
         raise CannotRun(f"The file is in {file.precision} already. Time it without --precision.")
+    # The quantizer writes and removes files beside its source, so it gets a copy.
+    with tempfile.TemporaryDirectory() as scratch:
+        file.copy_to(copy := Path(scratch, source.name))
+        _quantize(file, copy, destination, samples)
+    if OnnxFile.read(destination).precision != "int8":
+        raise CannotRun("ONNX Runtime's quantizer found nothing in this model to quantize.")
+
+
+def _quantize(file: OnnxFile, source: Path, destination: Path, samples: Samples) -> None:
     if file.mostly_convs:
         quantization.quantize_static(
             source,
             destination,
-            _Examples(file, inputs, seed),
+            _Examples(file, samples),
             per_channel=True,
             reduce_range=True,  # or sums saturate on CPUs without VNNI
             activation_type=quantization.QuantType.QUInt8,
@@ -31,18 +43,17 @@ def quantize(source: Path, destination: Path, inputs: list[Input], seed: int) ->
         # Dynamically quantized convolutions are slower than float ones.
         layers = ["MatMul", "Attention", "LSTM"]
         quantization.quantize_dynamic(source, destination, layers, use_external_data_format=True)
-    if OnnxFile.read(destination).precision != "int8":
-        raise CannotRun("ONNX Runtime's quantizer found nothing in this model to quantize.")
 
 
 class _Examples:
-    def __init__(self, file: OnnxFile, inputs: list[Input], seed: int) -> None:
+    def __init__(self, file: OnnxFile, samples: Samples) -> None:
+        if samples.real:  # in this order they are a fair choice, even from a file sorted by class
+            calls = (samples.for_call(position) for position in range(len(samples)))
+        else:
+            calls = (batch.arrays for batch in samples.batches())
         self._feeds: Iterator[dict[str | None, Any]] = (
-            {
-                stated.name: values.astype(stated.dtype)
-                for stated, values in zip(file.inputs, feed, strict=True)
-            }
-            for feed in varied(inputs, seed + 1).values()
+            {x.name: values.astype(x.dtype) for x, values in zip(file.inputs, call, strict=True)}
+            for call in itertools.islice(calls, _MAX_CALIBRATION_CALLS)
         )
 
     def get_next(self) -> dict[str | None, Any] | None:

@@ -1,14 +1,18 @@
 """Models and inputs as torch objects in a target's precision."""
 
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
+from effprobe.backends.base import Outputs
 from effprobe.models.base import Model
-from effprobe.models.network import Network
+from effprobe.models.network import Network, named_results
 from effprobe.results.target import DTYPE_NAMES, Target
 
 
@@ -27,11 +31,27 @@ def as_array(tensor: Tensor) -> NDArray[Any]:
     return (plain.float() if plain.is_floating_point() else plain).numpy(force=True)
 
 
+def as_outputs(result: object) -> Outputs:
+    """Tensors come first, in the order of an export. Caches and such objects are left out."""
+    values = dict(named_results(result))
+    tensors = {name: np.array(as_array(x)) for name, x in values.items() if isinstance(x, Tensor)}
+    plain = (np.ndarray, np.generic, int, float, str, bytes)
+    return tensors | {name: np.array(x) for name, x in values.items() if isinstance(x, plain)}
+
+
+def live_tensor_bytes() -> int:
+    gc.collect()
+    tensors = (each for each in gc.get_objects() if issubclass(type(each), Tensor))
+    return sum(x.numel() * x.element_size() for x in tensors if not is_lazy(x) and not x.is_meta)
+
+
 def with_transfers(
-    call: Callable[[], object], inputs: Sequence[Tensor], fetch: Callable[[], object]
+    call: Callable[[], object],
+    inputs: Sequence[Tensor],
+    on_host: Sequence[Tensor],
+    fetch: Callable[[], object],
 ) -> Callable[[], None]:
     """From ordinary host memory and back, as for an array that a program has just decoded."""
-    on_host = [each.cpu() for each in inputs]
 
     def whole_trip() -> None:
         for buffer, values in zip(inputs, on_host, strict=True):

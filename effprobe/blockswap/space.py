@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from effprobe.data.staging import staged
 from effprobe.errors import UsageError
 from effprobe.models.base import Model
 from effprobe.models.builtin.blocks import BlockType, parse_blocks
@@ -119,7 +120,7 @@ def counts_of(engine: Engine, space: Space, scratch: Path) -> dict[str, Additive
 def _count(
     job: tuple[Subject, list[LoneBlock]], supervision: Supervision
 ) -> Iterator[dict[str, int]]:
-    models: list[Model] = [job[0].staged([None], 0), *job[1]]
+    models: list[Model] = [staged(job[0], [None], 0), *job[1]]
     for model in models:
         supervision.step(0)
         yield cost_of(model, Target(), 0).model_dump(include=set(COUNTS))

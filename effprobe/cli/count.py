@@ -64,8 +64,8 @@ def count(
     whole_number("--depth", depth, 0, 1000)
     with contextlib.redirect_stdout(sys.stderr):  # models print
         if formulas:
-            from effprobe.models.sources.factory import import_code
+            from effprobe.models.user_code import UserCode
 
-            import_code(formulas)
+            UserCode(formulas).module()
         result = effprobe.count(**keywords)
     show(result, out, as_json=json, depth=depth)

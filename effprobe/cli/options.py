@@ -31,9 +31,35 @@ Input = Annotated[
 ]
 Classes = Annotated[int | None, option(help="Outputs of a classifier.", metavar="N", panel=MODEL)]
 Weights = Annotated[
-    Path | None, option(help="A state dict or safetensors file.", metavar="FILE", panel=MODEL)
+    str | None,
+    option(help="A file of weights, or pretrained or random.", metavar="FILE", panel=MODEL),
 ]
 Trust = Annotated[bool, option("--trust", help="Load files that can run code.", panel=MODEL)]
+
+Data = Annotated[
+    Path | None,
+    option(help="Real samples: arrays, text, images or audio.", metavar="PATH", panel=DATA),
+]
+Preprocess = Annotated[
+    str | None,
+    option(
+        help="hf:NAME, timm:NAME, a folder or file.py:function. Default: the model's own.",
+        metavar="HOW",
+        panel=DATA,
+    ),
+]
+Metric = Annotated[
+    str | None,
+    option(help="Your own score, in place of accuracy.", metavar="FILE.py:FUNCTION", panel=DATA),
+]
+OutputKind = Annotated[
+    list[str] | None,
+    option(
+        help="classes, language, embedding, detections, tensor or ignore; repeats.",
+        metavar="[NAME=]KIND",
+        panel=DATA,
+    ),
+]
 
 Device = Annotated[
     list[str] | None, option(help="cpu (default), cuda or cuda:N.", metavar="NAME", panel=TARGETS)
@@ -113,9 +139,7 @@ Name = Annotated[
 ]
 WeightsEach = Annotated[
     list[str] | None,
-    option(
-        help="A state dict or safetensors file; one for each model.", metavar="FILE", panel=MODEL
-    ),
+    option(help="A file for each model, or pretrained or random.", metavar="FILE", panel=MODEL),
 ]
 AnyPrecision = Annotated[
     list[str] | None,

@@ -33,6 +33,8 @@ def profile(
     classes: options.Classes = None,
     weights: options.WeightsEach = None,
     trust: options.Trust = False,
+    data: options.Data = None,
+    preprocess: options.Preprocess = None,
     top: Top = 10,
     depth: Depth = None,
     calibrate: Calibrate = False,

@@ -21,7 +21,7 @@ def report(
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
-    """Draw a saved result again, or set several side by side. Nothing is timed."""
+    """Draw a saved result again, several side by side, or the history of vets. Nothing is timed."""
     show(
         effprobe.report(*results, accuracy=accuracy, out=out, overwrite=overwrite),
         out,

@@ -15,7 +15,8 @@ _CHECKS = "Checks and findings"
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help=options.MODEL_FORMS)]
 Baseline = Annotated[
-    str | None, option(help="Timed in the same rounds.", metavar="MODEL", panel=MODEL)
+    str | None,
+    option(help="In use today; git:REF for this MODEL at a commit.", metavar="MODEL", panel=MODEL),
 ]
 Original = Annotated[
     str | None, option(help="What it was converted from.", metavar="MODEL", panel=MODEL)
@@ -42,6 +43,20 @@ Tolerance = Annotated[
     str | None,
     option(
         help="For the outputs, as in 1%. Default: by precision.", metavar="SHARE", panel=_CHECKS
+    ),
+]
+MinAgreement = Annotated[
+    str | None,
+    option(help="Answers that must stay the same, as in 95%.", metavar="SHARE", panel=_CHECKS),
+]
+MaxDrop = Annotated[
+    str | None,
+    option(help="Points of accuracy that may be lost, as in 2%.", metavar="SHARE", panel=_CHECKS),
+]
+ShowSamples = Annotated[
+    bool,
+    option(
+        "--show-samples", help="Put changed samples' text or pictures in reports.", panel=_CHECKS
     ),
 ]
 Ignore = Annotated[
@@ -73,6 +88,10 @@ def vet(
     classes: options.Classes = None,
     weights: options.Weights = None,
     trust: options.Trust = False,
+    data: options.Data = None,
+    preprocess: options.Preprocess = None,
+    metric: options.Metric = None,
+    output_kind: options.OutputKind = None,
     config: Config = None,
     max_latency: MaxLatency = None,
     max_p99: MaxP99 = None,
@@ -83,7 +102,10 @@ def vet(
     max_params: options.MaxParams = None,
     max_flops: options.MaxFlops = None,
     max_memory_access: options.MaxMemoryAccess = None,
+    min_agreement: MinAgreement = None,
+    max_drop: MaxDrop = None,
     tolerance: Tolerance = None,
+    show_samples: ShowSamples = False,
     ignore: Ignore = None,
     explore: Explore = False,
     device: options.OneDevice = None,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from effprobe.comparison.layout import Seat
 from effprobe.errors import UsageError
 from effprobe.report.text import printable
 from effprobe.results.comparison import Scores
@@ -57,6 +58,20 @@ def read_scores(path: Path, names: Sequence[str]) -> Scores:
         published=False,
         values=_values(rows, column, path),
     )
+
+
+def measured_scores(seats: Sequence[Seat]) -> Scores | None:
+    """Each model's, from the first of its rows that was scored on the samples."""
+    scored = {
+        seat.subject.name: seat.answers
+        for seat in reversed(seats)
+        if seat.answers and seat.answers.accuracies
+    }
+    if not scored:
+        return None
+    title = next(iter(scored.values())).score
+    values = {name: answers.score_in_tables for name, answers in scored.items()}
+    return Scores(title=title, higher_is_better=True, published=False, values=values)
 
 
 def _lines(text: str, separator: str, names: Sequence[str], path: Path) -> list[_Line]:

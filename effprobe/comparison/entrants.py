@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from effprobe.data.dataset import DataSource
 from effprobe.errors import UsageError, described
 from effprobe.models.inputs import Input, given_inputs, is_description
-from effprobe.models.reference import OnnxModel, TorchModel, resolve
+from effprobe.models.reference import OnnxModel, TorchModel, resolve, takes_word, weights_word
 from effprobe.models.subject import Subject
 from effprobe.options import listed
 from effprobe.report.text import printable
@@ -47,7 +48,7 @@ class Field:
         if not 0 < len(given) <= MOST_MODELS:
             raise UsageError(f"compare takes from 1 to {MOST_MODELS} models, not {len(given)}.")
         chosen = _one_each("--name", names, len(given))
-        files = _one_each("--weights", weights, len(given))
+        files = _weights_of([model for _, model in given], weights)
         sources = []
         for number, (key, model) in enumerate(given):
             source = resolve(model, weights=files[number] or None, **options)
@@ -67,12 +68,29 @@ class Field:
     def names(self) -> list[str]:
         return [source.name for source in self.sources]
 
-    def subjects(self, inputs: object, folder: Path) -> list[Subject]:
+    def subjects(
+        self, inputs: object, folder: Path, data: object = None, preprocess: object = None
+    ) -> list[Subject]:
+        samples = self._data_source(data, preprocess)
         return [
-            Subject(source.name, number, source, given, folder)
+            Subject(source.name, number, source, given, folder, samples)
             for number, given in enumerate(input_sizes(inputs))
             for source in self.sources
         ]
+
+    def _data_source(self, data: object, preprocess: object) -> DataSource | None:
+        if data is None:
+            if preprocess is not None:
+                raise UsageError("--preprocess needs samples. Add --data.")
+            return None
+        if not isinstance(data, str | os.PathLike) or not Path(data).expanduser().exists():
+            raise UsageError(f"--data takes a file or a folder, and there is no {data!s:.200}.")
+        return DataSource(
+            Path(data).expanduser(),
+            None if preprocess is None else str(preprocess).strip(),
+            trust=any(getattr(source, "trust", False) for source in self.sources),
+            lenders=tuple(self.sources),
+        )
 
     def imports(self, targets: Sequence[Target]) -> tuple[set[str], set[str]]:
         """The backends and the libraries that workers will need."""
@@ -102,6 +120,20 @@ def reference_to(model: object, name: str) -> str:
         text.startswith(("/", "~", ".", "\\")) or text[1:3] == ":\\" or Path(text[:200]).exists()
     )
     return printable(shareable_path(text) if is_path else anonymous(text))
+
+
+def data_options(options: Mapping[str, Any]) -> dict[str, object]:
+    """As the command that repeats a run gives them."""
+    given = {name: options.get(name) for name in ("data", "preprocess", "metric")}
+    return {name: value and reference_to(value, "") for name, value in given.items()}
+
+
+def _weights_of(models: Sequence[object], given: object) -> list[Any]:
+    """One word serves every model that can take it."""
+    word = weights_word(*listed(given)) if len(listed(given)) == 1 else None
+    if word and any(takes_word(model, word) for model in models):
+        return [word if takes_word(model, word) else None for model in models]
+    return _one_each("--weights", given, len(models))
 
 
 def _spelt(inputs: object) -> list[str]:

@@ -5,12 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from effprobe.backends.targets import Request, contradiction
+from effprobe.data.generated import are_real
 from effprobe.errors import UsageError
+from effprobe.models.inputs import given_inputs, is_description
 from effprobe.models.settling import Settled
 from effprobe.models.subject import Subject
+from effprobe.report.text import counted, printable
+from effprobe.results.answers import Answers
 from effprobe.results.comparison import Inspection, ModelRow
+from effprobe.results.privacy import anonymous
 from effprobe.results.records import Failure, Measurement, Replicate
-from effprobe.results.target import Target
+from effprobe.results.target import DTYPE_NAMES, Target
 from effprobe.timing.engine import Prepared
 from effprobe.timing.plan import Case
 
@@ -28,6 +33,7 @@ class Seat:
     failure: Failure | None = None
     prepared: Prepared = field(default_factory=Prepared)
     inspection: Inspection | None = None
+    answers: Answers | None = None
     measurement: Measurement = field(default_factory=Measurement)
     baseline: bool = False
     label: str = ""
@@ -48,6 +54,24 @@ class Seat:
             distinct[:_MOST_INPUTS_SHOWN] + ["..."] * (len(distinct) > _MOST_INPUTS_SHOWN)
         )
 
+    @property
+    def basis(self) -> dict[str, Any]:
+        """What its figures rest on, as fields of its row."""
+        subject, samples = self.subject, "made-up inputs"
+        if subject.dataset:
+            origin = printable(anonymous(subject.dataset.source.path.absolute().name))
+            samples = f"{counted(subject.dataset.count, 'sample')} from {origin}"
+        elif self.settled and are_real(self.settled.inputs):
+            samples = "the given input"
+        return {
+            "input": self.input,
+            "sizes_vary": any(each.varying for each in subject.inputs_at_any_batch()),
+            "stored_precision": subject.stored_precision,
+            "random_weights": subject.random_weights,
+            "weights": printable(anonymous(subject.weights)),
+            "samples": samples,
+        }
+
     def row(self, group: str) -> ModelRow:
         found: dict[str, Any] = dict(self.measurement) | {"cost": self.prepared.cost}
         found["failure"] = self.failure
@@ -58,9 +82,8 @@ class Seat:
             label=self.label,
             target=self.case.target,
             baseline=self.baseline,
-            input=self.input,
-            stored_precision=self.subject.stored_precision,
-            random_weights=bool(getattr(self.subject.source, "recipe", None)),
+            **self.basis,
+            answers=self.answers,
             export_ms=self.prepared.export_ms,
             inspection=self.inspection,
         )
@@ -102,6 +125,8 @@ def seats_for(
             why = contradiction(target) or unfit(outcome, target) or refusals.get(target)
             if why := why or (settled if isinstance(settled, str) else None):
                 seat.failure = Failure(kind="cannot run", detail=why)
+            elif why := _other_type(outcome, target):
+                seat.failure = Failure(kind="wrong input", detail=why)
             seats.append(seat)
     return seats
 
@@ -140,9 +165,27 @@ def grouped(seats: Sequence[Seat]) -> dict[str, list[Seat]]:
     return {titles[key]: group for key, group in groups.items()}
 
 
+def _other_type(subject: Subject, target: Target) -> str | None:
+    """A PyTorch model's inputs take the target's precision, so no other may be asked for."""
+    if subject.onnx_file or subject.given is None or not is_description(subject.given):
+        return None
+    for each in given_inputs(subject.given):
+        usual = each.dtype in ("float32", DTYPE_NAMES[target.precision])
+        if each.values is None and "float" in str(each.dtype) and not usual:
+            return (
+                f"--input asks for {each.dtype}, and the model would run in {target.precision}. "
+                "Leave the type out, and choose it with --precision."
+            )
+    return None
+
+
 def unfit(subject: Subject, target: Target) -> str | None:
     if subject.onnx_file and target.backend == "torch":
         return "An ONNX file runs through ONNX Runtime only."
     if subject.onnx_file and target.precision in ("fp16", "bf16"):
         return "An ONNX file runs in the precision that it has. Convert it, and compare both files."
+    if target.mode != "eager" and any(each.varying for each in subject.inputs_at_any_batch()):
+        return (
+            f"The samples differ in shape, and {target.mode} mode takes one. Fix it with --input."
+        )
     return None

@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 
+from effprobe.backends.base import original_target
+from effprobe.checks.comparing import Reference
+from effprobe.checks.criteria import Criteria
+from effprobe.checks.jobs import AnswersJob, check_answers, run_check
 from effprobe.comparison.layout import Seat
 from effprobe.comparison.preparing import standing
 from effprobe.errors import CannotRun
+from effprobe.results import agreement
 from effprobe.results.records import Failure
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
+
+# Two made-up inputs show an error, and how far another input moves the outputs.
+_QUICK_LOOK = 2
 
 
 def inspect(engine: Engine, seats: Sequence[Seat]) -> None:
@@ -17,6 +25,33 @@ def inspect(engine: Engine, seats: Sequence[Seat]) -> None:
             seat.failure = found
         else:
             seat.inspection = found
+
+
+def check(engine: Engine, seats: Sequence[Seat], criteria: Criteria) -> None:
+    """Holds each converted row to its model as it was written, and scores those with labels."""
+    for seat in standing(seats):
+        subject, target = seat.subject, seat.case.target
+        references = []
+        if target != original_target(subject, target):
+            references = [Reference(subject, "the original", agreement.tolerance(target))]
+        if not (references or criteria.metric or (subject.dataset and subject.dataset.labelled)):
+            continue
+        job = AnswersJob(subject, target, references, criteria, engine.settings.seed, _QUICK_LOOK)
+        found = run_check(engine, check_answers, job)
+        if isinstance(found, Failure):
+            seat.failure = found
+        elif found.answers.real and found.faults.crashes:
+            name, problem = found.faults.crashes[0]
+            seat.failure = Failure(kind="failed", detail=f"On {name}: {problem}")
+        elif seat.inspection:
+            seat.answers, own = found.answers, next(iter(found.answers.agreements), None)
+            seat.inspection = seat.inspection.model_copy(
+                update={
+                    "finite": seat.inspection.finite and not found.faults.on_valid_input,
+                    "output_error": own and (agreement.UNRELATED if own.problem else own.error),
+                    "input_effect": own and own.input_effect,
+                }
+            )
 
 
 def measure(

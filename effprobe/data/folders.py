@@ -1,7 +1,7 @@
 """Images in a folder for each class, with or without folders for the splits above them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +9,43 @@ import numpy as np
 from effprobe.data.images import Data, Split
 from effprobe.errors import UsageError
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".tif", ".tiff", ".jp2", ".tga"),
+}
 _TRAIN = ("train", "training")
 # ImageNet's test folder has no labels, so validation comes first.
 _TEST = ("val", "valid", "validation", "test", "testing", "eval", "dev")
 _HELD_OUT_EVERY = 10
+_MAX_DEPTH = 16
 
 
 def entries(folder: Path) -> tuple[list[Path], list[Path]]:
     """Its folders and its files in order, without what operating systems hide there."""
+    shown = _shown(folder)
+    return [Path(x) for x in shown if x.is_dir()], [Path(x) for x in shown if x.is_file()]
+
+
+def names_below(folder: Path, depth: int = _MAX_DEPTH) -> Iterator[str]:
+    """Of all the files in it and below it, in order."""
+    for entry in _shown(folder):
+        if not entry.is_dir():
+            yield entry.name
+        elif depth:
+            yield from (f"{entry.name}/{name}" for name in names_below(Path(entry), depth - 1))
+        else:
+            raise UsageError(f"{folder} lies over {_MAX_DEPTH} folders deep, which is the limit.")
+
+
+def _shown(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as scan:
         shown = [x for x in scan if not x.name.startswith((".", "__MACOSX", "@eaDir"))]
-    shown.sort(key=lambda entry: entry.name)
-    return [Path(x) for x in shown if x.is_dir()], [Path(x) for x in shown if x.is_file()]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def has_splits(folders: Sequence[Path]) -> bool:
+    """One is for training, and holds the folders of classes."""
+    return any(each.name.lower() in _TRAIN and entries(each)[0] for each in folders)
 
 
 def holds(folders: Sequence[Path]) -> bool:
@@ -65,7 +89,7 @@ def _images_in(folder: Path) -> list[Path]:
 
 
 def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+    return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def _split(by_class: dict[str, list[Path]], names: list[str]) -> Split:

@@ -24,6 +24,8 @@ Framing = Callable[[int, int, int], Box]
 _MOST_PADDING = 4
 _IMAGES_FOR_STATISTICS = 1000
 _SIDE_FOR_STATISTICS = 64
+# ImageNet's usual crop in testing.
+_TEST_CROP = 224 / 256
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Split:
     def only(self, indices: NDArray[Any]) -> "Split":
         return Split(self.images[indices], self.labels[indices])
 
+    def picture(self, place: int) -> Image.Image:
+        """Upright and in RGB."""
+        return _opened(self.images[place])
+
     def pixels(self, size: int, framing: Framing | None = None) -> Pixels:
         """Square and in three channels. Without a framing, the middle of each is kept."""
         if self.images.ndim == 4 and not framing:
@@ -47,7 +53,7 @@ class Split:
                 return np.pad(self.images, borders).repeat(3 // self.images.shape[3], axis=3)
 
         def cut(place: int) -> Pixels:
-            image = _opened(self.images[place])
+            image = self.picture(place)
             box = (framing or middle)(place, *image.size)
             return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
 
@@ -81,6 +87,14 @@ class Data:
         return hashlib.sha256(labels + repr(np.round(self.statistics, 4)).encode()).hexdigest()[:16]
 
 
+def as_tested(
+    split: Split, size: int, statistics: tuple[Sequence[float], Sequence[float]], *, zoomed: bool
+) -> NDArray[np.float32]:
+    """What a network that `train` made takes outside of training."""
+    framing = functools.partial(middle, share=_TEST_CROP) if zoomed else None
+    return normalised(split.pixels(size, framing), *statistics)
+
+
 def middle(place: int, width: int, height: int, share: float = 1.0) -> Box:
     side = share * min(width, height)
     return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
@@ -92,14 +106,26 @@ def normalised(pixels: Pixels, mean: Sequence[float], std: Sequence[float]) -> N
     return ((pixels - shift) / scale).transpose(0, 3, 1, 2)
 
 
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Converting alone would clip deep images to black or white, and drop a drawing's alpha."""
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.asarray(image)
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        if not 0 <= values.min() <= values.max() <= white:
+            raise ValueError(f"its values are not from 0 to {white}")
+        return Image.fromarray(np.round(values * (255 / white)).astype(np.uint8))
+    if image.has_transparency_data:
+        paper = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(paper, image.convert("RGBA"))
+    return image
+
+
 def _opened(source: Path | Pixels) -> Image.Image:
     if isinstance(source, np.ndarray):
         return Image.fromarray(source.repeat(3 // source.shape[2], axis=2))
     try:
         with Image.open(source) as file:
             image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I;16"):  # converting would clip it to white
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return image.convert("RGB")
+            return _in_eight_bits(image).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UsageError(f"Cannot read the image {source}: {first_line(error)}") from None

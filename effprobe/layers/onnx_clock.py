@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from effprobe.models.inputs import Input
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.results.profile import Layer
 from effprobe.results.target import Target
+from effprobe.workloads.forward import runner_for
 
 Event = dict[str, Any]
 
@@ -27,12 +29,14 @@ _NODE_EVENT = "_kernel_time"
 
 class OrtClock(LayerClock):
     def __init__(self, model: Model, target: Target, seed: int, scratch: Path) -> None:
-        self.plain = OrtSession(model, target, seed).runner(target.mode)
+        self.plain = runner_for(model, OrtSession(model, target, seed), target, seed, target.mode)
         # Names change between sessions, so the graph and the profile come from the same one.
         self._optimized = scratch / "optimized.onnx"
         eager = target.model_copy(update={"mode": "eager"})
         self._session = OrtSession(model, eager, seed, profile_as=self._optimized)
-        self.profiled = self._session.runner("eager")
+        self.profiled = runner_for(model, self._session, target, seed, "eager")
+        if target.on_cuda:  # uploads would show in the trace as kernels of no layer
+            self.profiled = replace(self.profiled, prepare=None)
         self.profiled.call()
         file = OnnxFile.read(export.graph_path(model, target, seed))
         given = zip(file.inputs, inputs_for(model, target), strict=True)

@@ -20,9 +20,11 @@ from effprobe.errors import CannotRun
 from effprobe.layers.clock import NO_OPERATORS, GpuTrace, LayerClock, layer_of, summed, timed
 from effprobe.layers.kernels import kernel_times_ms, stray_kernels
 from effprobe.models.base import Model
+from effprobe.models.inputs import arrays
 from effprobe.results.counts import ConvShape
 from effprobe.results.profile import Layer
 from effprobe.results.target import Target
+from effprobe.workloads.forward import runner_for
 
 _VIEWS = "views"
 _MARK = "effprobe operator"
@@ -33,22 +35,39 @@ _SETTLING_CALLS = 3
 class TorchClock(LayerClock):
     def __init__(self, model: Model, target: Target, seed: int, scratch: Path) -> None:
         session = TorchSession(model, target, seed)
-        self.plain, eager = session.runner(target.mode), session.runner("eager")
+        self.plain = runner_for(model, session, target, seed, target.mode)
+        eager = runner_for(model, session, target, seed, "eager")
+        first = arrays(model.inputs(target.batch), seed)
         for _ in range(_SETTLING_CALLS):
             eager.call()
+            session.feed(first)
         self._functions, self._layers = _listed(session, eager.call)
         self._calls_ns: list[list[int]] = []
+        # On CUDA, the trace must hold nothing but whole calls of the listed operators.
+        keeps_to_first = target.on_cuda
+
+        def prepare(position: int) -> None:
+            if keeps_to_first:
+                session.feed(first)
+            elif eager.prepare:
+                eager.prepare(position)
 
         def call() -> None:
+            nonlocal keeps_to_first
             with (_Marker if target.on_cuda else _Stopwatch)() as watch:
                 eager.call()
-            if watch.functions != self._functions:
+            if watch.functions == self._functions:
+                self._calls_ns.append(watch.times_ns)
+            elif keeps_to_first:
                 raise CannotRun(
                     "The model calls other operators each time, so it has no fixed layers."
                 )
-            self._calls_ns.append(watch.times_ns)
+            else:  # its operators depend on the sample, and only the first one's are listed
+                keeps_to_first = True
 
-        self.profiled = replace(eager, call=call, launch=None)
+        self.profiled = replace(
+            eager, call=call, launch=None, prepare=None if target.on_cuda else prepare
+        )
 
     def layers(self, trace: GpuTrace) -> list[Layer]:
         count, stray = len(self._layers), 0.0

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from effprobe.data.dataset import Dataset
     from effprobe.models.inputs import Input
     from effprobe.models.network import Network
 
@@ -18,6 +19,10 @@ class Model(Protocol):
     @property
     def scratch(self) -> Path | None:
         """Where its exports go, if `fingerprint` cannot tell when they are out of date."""
+
+    @property
+    def dataset(self) -> "Dataset | None":
+        """The user's samples, if there are any."""
 
     def network(self, seed: int) -> "Network":
         """A new module on the CPU, in eval mode, with weights that follow from the seed."""

@@ -37,6 +37,12 @@ class Checkpoint(Record):
             return None
         return validated(versioned(loaded, path, "checkpoint"), cls, path)
 
+    @property
+    def tested_zoomed(self) -> bool:
+        """Its recipe tests on the middle of each image."""
+        options = self.training.get("identity", {})
+        return options.get("--recipe") == "imagenet" and bool(options.get("--augment"))
+
     def write(self, path: Path) -> None:
         content = io.BytesIO()
         torch.save(dict(self), content)

@@ -1,5 +1,6 @@
 """A model's inputs: how users write them, and valid values for them."""
 
+import functools
 import math
 import os
 import re
@@ -7,7 +8,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,15 @@ from effprobe.models.memory import require_memory
 from effprobe.options import choices
 
 BATCH = "batch"
+
+Role = Literal["mask", "segment", "position", "length"]
+_ROLES: dict[str, Role] = {
+    "mask": "mask",
+    "type": "segment",
+    "segment": "segment",
+    "position": "position",
+    "len": "length",
+}
 
 _LARGEST_SIDE = 4096
 
@@ -52,10 +62,14 @@ class Input:
     """The user's own array or tensor."""
     fixed: bool = False
     """The model takes no other shape."""
-    vocabulary: int = 2
+    vocabulary: int | None = None
     """Generated ids stay below it."""
     last_id: int | None = None
     """What generated sequences end with."""
+    example: bool = False
+    """Its values come from the model's own code, and may stand for no more than the shape."""
+    varying: tuple[int, ...] = ()
+    """The axes whose size differs between samples."""
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -65,6 +79,13 @@ class Input:
     @property
     def integral(self) -> bool:
         return (self.dtype or "").startswith(("int", "uint", "bool"))
+
+    @property
+    def role(self) -> Role | None:
+        """What an integer input holds, if its name says that this is no data."""
+        name = (self.name or "").lower()
+        fitting = (role for word, role in _ROLES.items() if word in name)
+        return next(fitting, None) if self.integral else None
 
     @property
     def nbytes(self) -> int:
@@ -143,6 +164,7 @@ def holding(values: Any, name: str | None = None) -> Input:
     return Input(name, tuple(values.shape), str(values.dtype).removeprefix("torch."), values)
 
 
+@functools.lru_cache(maxsize=16)
 def input_pattern(seed: int) -> NDArray[np.float32]:
     """The values that every backend repeats to fill an input."""
     return np.random.default_rng(seed).standard_normal(_PATTERN_LENGTH, dtype=np.float32)
@@ -170,20 +192,22 @@ def generated(spec: Input, seed: int, length: int) -> NDArray[Any]:
     """
     if not spec.integral:
         return np.resize(input_pattern(seed), spec.sizes)
-    name = (spec.name or "").lower()
     values: Any
-    if spec.dtype == "bool" or "mask" in name:
-        values = "padding_mask" not in name  # torch's padding masks mark what to ignore
-    elif "type" in name or "segment" in name:
+    if spec.dtype == "bool" or spec.role == "mask":
+        # torch's padding masks mark what to ignore.
+        values = "padding_mask" not in (spec.name or "").lower()
+    elif spec.role == "segment":
         values = 0
-    elif "position" in name and spec.sizes:
+    elif spec.role == "position" and spec.sizes:
         values = np.arange(spec.sizes[-1])
-    elif "len" in name:
+    elif spec.role == "length":
         values = length
     else:
-        values = np.random.default_rng(seed).integers(spec.vocabulary, size=spec.sizes[-1:] or None)
+        # Bytes are pixels. Of other integers with no table to look up, only 0 and 1 are safe.
+        limit = spec.vocabulary or (256 if spec.dtype in ("uint8", "int8") else 2)
+        values = np.random.default_rng(seed).integers(limit, size=spec.sizes[-2:] or None)
         if spec.last_id is not None and spec.sizes:
-            values[-1:] = spec.last_id
+            values[..., -1:] = spec.last_id
     return np.broadcast_to(values, spec.sizes).astype(spec.dtype, order="C")
 
 

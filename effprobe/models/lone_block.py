@@ -27,7 +27,7 @@ class LoneBlock:
     kind: BlockType = field(compare=False, repr=False)
     scratch: Path | None = field(default=None, compare=False, repr=False)
 
-    onnx_file = None
+    onnx_file = dataset = None
 
     @classmethod
     def of(cls, kind: BlockType, place: Place) -> "LoneBlock":

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from math import prod
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
-from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_is_leaf, tree_map, tree_map_only, tree_unflatten
 
 from effprobe.errors import UsageError
 from effprobe.models.inputs import (
@@ -25,6 +25,7 @@ from effprobe.models.inputs import (
     sequence_length,
 )
 from effprobe.models.settling import Settled, settle
+from effprobe.models.user_code import UserCode
 from effprobe.options import suggestion
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -37,19 +38,26 @@ class Network:
     """The arguments that the model states, with an `Input` for each tensor in them."""
     remark: str | None = None
     """What was chosen in building it, where the name alone does not say."""
+    code: UserCode | None = None
+    """The user's code that built it."""
 
     def fed(self, inputs: object, batch: int | None) -> tuple["Network", Settled]:
         """`inputs` describe the tensors, or are the very arguments to call the module with."""
         if inputs is None or is_description(inputs) or self._names_fixed_inputs(inputs):
             network, given = self, given_inputs(inputs)
         else:
-            network, given = called_with(self.module, inputs), []
+            network, given = replace(called_with(self.module, inputs), code=self.code), []
         settled = network._settle(given, batch)
         return network, replace(settled, assumed=[*filter(None, [self.remark]), *settled.assumed])
 
     @property
     def stated(self) -> list[Input]:
         return [leaf for leaf in tree_flatten(self.call)[0] if isinstance(leaf, Input)]
+
+    def with_examples(self) -> "Network":
+        """The values that it states count as examples."""
+        marked = tree_map_only(Input, lambda each: replace(each, example=True), self.call)
+        return replace(self, call=marked)
 
     def _names_fixed_inputs(self, inputs: object) -> bool:
         """An exported program takes no keyword for what was exported by position."""
@@ -134,9 +142,25 @@ class Flat(nn.Module):
 
 
 def results_in(output: object) -> list[Tensor]:
-    if is_dataclass(output) and not isinstance(output, Mapping):
-        output = vars(output)
-    return [leaf for leaf in tree_flatten(output)[0] if isinstance(leaf, Tensor)]
+    return [value for _, value in named_results(output) if isinstance(value, Tensor)]
+
+
+def named_results(output: object, name: str = "") -> Iterator[tuple[str, object]]:
+    """Each value in a call's result, under its keys and positions, as in `0.boxes`."""
+    parts: Any = None
+    if isinstance(output, Mapping):
+        parts = output.items()
+    elif is_dataclass(output):
+        parts = vars(output).items()
+    elif isinstance(output, list | tuple):
+        parts = zip(getattr(output, "_fields", range(len(output))), output, strict=True)
+    elif not tree_is_leaf(output):
+        parts = enumerate(tree_flatten(output)[0])
+    if parts is None:
+        yield name or "output", output
+        return
+    for key, part in parts:
+        yield from named_results(part, f"{name}.{key}" if name else str(key))
 
 
 def _tensor(spec: Input, seed: int, length: int, device: str, *, blank: bool) -> Tensor:

@@ -2,8 +2,10 @@
 
 import math
 import mmap
+import re
+import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -21,6 +23,9 @@ _GRAPH = messages.ModelProto.DESCRIPTOR.fields_by_name["graph"].number
 _INITIALIZER = messages.GraphProto.DESCRIPTOR.fields_by_name["initializer"].number
 _RAW_DATA = messages.TensorProto.DESCRIPTOR.fields_by_name["raw_data"].number
 _LEFT_ON_DISK_BYTES = 4096
+_CONTROL_FLOW = ("If", "Loop", "Scan")
+_QUANTIZED = re.compile(r"[Qq]uantize|^QLinear|Integer")
+_STORED_AS = {"float16": "fp16", "bfloat16": "bf16", "int8": "int8"}
 
 
 @dataclass(frozen=True)
@@ -61,14 +66,53 @@ class OnnxFile:
     def precision(self) -> str | None:
         """What it is quantized to, or else that of most of its weights. None for fp32."""
         elements: Counter[str] = Counter()
-        for tensor in _stored_tensors(self.model.graph):
+        for tensor in self.stored_tensors():
             elements[TYPES[tensor.data_type].name] += math.prod(tensor.dims)
-        if any(node.op_type in ("MatMulNBits", "MatMulBnb4") for node in self.model.graph.node):
+        blockwise = [x for x in self.nodes() if x.op_type in ("MatMulNBits", "MatMulBnb4")]
+        if blockwise:
+            stated = (x.i for node in blockwise for x in node.attribute if x.name == "bits")
+            return f"int{min(stated, default=4)}"
+        if elements["int4"] or elements["uint4"]:
             return "int4"
-        if any("Quantize" in node.op_type for node in self.model.graph.node):
-            return "int8"
-        commonest = max(("float32", "float16", "bfloat16"), key=lambda name: elements[name])
-        return {"float16": "fp16", "bfloat16": "bf16"}.get(commonest)
+        if any(_QUANTIZED.search(node.op_type) for node in self.nodes()):
+            wide = elements["int16"] + elements["uint16"] > elements["int8"] + elements["uint8"]
+            return "int16" if wide else "int8"
+        commonest = max(("float32", *_STORED_AS), key=lambda name: elements[name])
+        return _STORED_AS.get(commonest)
+
+    def nodes(self) -> Iterator["messages.NodeProto"]:
+        """With those in branches, loops and functions."""
+        yield from _nodes_below(self.model.graph.node)
+        for function in self.model.functions:
+            yield from _nodes_below(function.node)
+
+    def stored_tensors(self) -> Iterator["messages.TensorProto"]:
+        yield from self.model.graph.initializer
+        for node in self.nodes():
+            if node.op_type == "Constant":
+                yield node.attribute[0].t
+            elif node.op_type in _CONTROL_FLOW:
+                yield from (x for graph in subgraphs(node) for x in graph.initializer)
+
+    def content(self, tensor: "messages.TensorProto") -> Any:
+        """Its bytes, however it is stored."""
+        if tensor.data_location == tensor.EXTERNAL:
+            location, offset, _ = _place(tensor)
+            size = math.prod(tensor.dims) * TYPES[tensor.data_type].bits // 8
+            return np.fromfile(self.path.parent / location, np.uint8, size, offset=offset)
+        if tensor.raw_data:
+            return tensor.raw_data
+        unnamed = messages.TensorProto()
+        unnamed.CopyFrom(tensor)
+        unnamed.ClearField("name")
+        return unnamed.SerializeToString()
+
+    def copy_to(self, destination: Path) -> None:
+        """With its weights beside the copy."""
+        for file in self.files:
+            copy = destination.parent / file.relative_to(self.path.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, destination if file == self.path else copy)
 
     @property
     def mostly_convs(self) -> bool:
@@ -103,7 +147,7 @@ class OnnxFile:
 
     def _data_ends(self) -> dict[str, int]:
         ends: dict[str, int] = {}
-        for tensor in _stored_tensors(self.model.graph):
+        for tensor in self.stored_tensors():
             if tensor.data_location == tensor.EXTERNAL:
                 location, offset, length = _place(tensor)
                 ends[location] = max(ends.get(location, 0), offset + length)
@@ -130,14 +174,12 @@ def subgraphs(node: "messages.NodeProto") -> list["messages.GraphProto"]:
     return [each.g for each in node.attribute if each.type == each.GRAPH]
 
 
-def _stored_tensors(graph: "messages.GraphProto") -> Iterator["messages.TensorProto"]:
-    yield from graph.initializer
-    for node in graph.node:
-        if node.op_type == "Constant":
-            yield node.attribute[0].t
-        elif node.op_type in ("If", "Loop", "Scan"):
+def _nodes_below(nodes: Iterable["messages.NodeProto"]) -> Iterator["messages.NodeProto"]:
+    for node in nodes:
+        yield node
+        if node.op_type in _CONTROL_FLOW:
             for subgraph in subgraphs(node):
-                yield from _stored_tensors(subgraph)
+                yield from _nodes_below(subgraph.node)
 
 
 def _place(tensor: "messages.TensorProto") -> tuple[str, int, int]:

@@ -21,7 +21,7 @@ class Probe:
     streams: bool
     on_gpu: bool
 
-    onnx_file = scratch = None
+    onnx_file = scratch = dataset = None
 
     @property
     def width(self) -> int:

@@ -13,16 +13,19 @@ from effprobe.errors import EffprobeError, UsageError, described
 from effprobe.models.builtin import catalog
 from effprobe.models.candidate import read_candidate
 from effprobe.models.files import FileKind, file_named, kind_of
+from effprobe.models.user_code import FUNCTION, UserCode
 from effprobe.options import suggestion, whole_number
 
 if TYPE_CHECKING:
     from effprobe.models.checkpoint import Checkpoint
+    from effprobe.models.git import Checkout
     from effprobe.models.network import Network
+
+PRETRAINED, RANDOM = "pretrained", "random"
 
 _IMAGENET_CLASSES = 1000
 _MOST_CLASSES = 10_000_000
 _LIBRARIES = {"torchvision": "torchvision", "timm": "timm", "hf": "transformers"}
-_FACTORY = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)(?:\(\))?")
 _FILE_SUFFIX = re.compile(r"\.(onnx|pt2?|pth|ts|jit|bin|ckpt|pkl|safetensors|json)$", re.IGNORECASE)
 
 
@@ -51,6 +54,13 @@ class TorchModel:
     """It is the caller's own module."""
     architecture: catalog.Architecture | None = None
     """That of a built-in network."""
+    pretrained: bool = False
+    code: UserCode | None = None
+    """That of a factory."""
+    file: Path | None = None
+    """That of a saved model."""
+    preprocess: str | None = None
+    """What turns raw samples into its inputs, as `--preprocess` would name it."""
 
     def build(self, seed: int, *, blank: bool = False) -> "Network":
         if self.live:
@@ -87,8 +97,19 @@ def resolve(
     weights: str | os.PathLike[str] | None = None,
     classes: int | None = None,
     trust: bool = False,
+    checkout: "Checkout | None" = None,
 ) -> TorchModel | OnnxModel:
     """Imports no runtime, and runs none of the user's code."""
+    if isinstance(model, TorchModel | OnnxModel):
+        return model
+    pretrained = weights_word(weights) == PRETRAINED
+    if weights_word(weights):
+        if not takes_word(model, weights):
+            kinds = "torchvision:, timm: and hf:" + ("" if pretrained else " and built-in")
+            raise UsageError(f"--weights {weights} goes with {kinds} models only.")
+        weights = None
+    if pretrained and classes:
+        raise UsageError("Published weights fix the classes. Add --weights random to --classes.")
     if not isinstance(model, str | os.PathLike):
         if weights or classes:
             raise UsageError("weights and classes go with a model's name, not with a live module.")
@@ -102,15 +123,17 @@ def resolve(
     is_file = file_named(text) is not None
     zoo, colon, name = text.partition(":")
     zoo, name = zoo.lower(), name.strip()
-    usual = not weights and classes in (None, _IMAGENET_CLASSES)
+    usual = not (weights or pretrained) and classes in (None, _IMAGENET_CLASSES)
     if not is_file and colon and zoo in _LIBRARIES:
         shown = _last_part(name) if name.startswith(("/", "~", ".")) or "\\" in name else name
-        make = functools.partial(_from_zoo, zoo, name, classes, trust=trust)
+        make = functools.partial(_from_zoo, zoo, name, classes, trust=trust, pretrained=pretrained)
         return torch_model(
             f"{zoo}:{shown}",
             make,
-            can_be_blank=not name.startswith("quantized_"),
-            recipe=None if weights else f"{zoo}:{name} {classes}",
+            can_be_blank=not (pretrained or name.startswith("quantized_")),
+            pretrained=pretrained,
+            preprocess=f"{zoo}:{name_and_class(name)[0]}",
+            recipe=None if weights or pretrained else f"{zoo}:{name} {classes}",
             standard=name.lower() if zoo == "torchvision" and usual else None,
             library=_LIBRARIES[zoo],
         )
@@ -119,11 +142,12 @@ def resolve(
         standard = architecture.name if usual else None
         own = replace(architecture, classes=classes or architecture.classes)
         return replace(built_in(own, shown + colon + name, weights_path, trust), standard=standard)
-    if not is_file and (match := _FACTORY.fullmatch(text)):
+    if not is_file and (match := FUNCTION.fullmatch(text)):
         from effprobe.models.sources.factory import from_factory
 
-        make = functools.partial(from_factory, match[1], match[2], classes)
-        return torch_model(f"{_last_part(match[1])}:{match[2]}", make)
+        code = UserCode(match[1], checkout)
+        make = functools.partial(from_factory, code, match[2], classes)
+        return torch_model(f"{_last_part(match[1])}:{match[2]}", make, code=code)
     if text.endswith(".py"):
         raise UsageError(f"Name the function that builds the model, as in {text}:make_model")
     if not text or not os.path.exists(path):  # noqa: PTH110
@@ -139,7 +163,35 @@ def resolve(
         raise UsageError(f"{path} is a finished model. Leave {option} out.")
     if kind is FileKind.ONNX:
         return OnnxModel(path.name, path)
-    return torch_model(path.name, functools.partial(_from_file, path, kind, trust=trust))
+    return torch_model(path.name, functools.partial(_from_file, path, kind, trust=trust), file=path)
+
+
+def weights_word(weights: object) -> str | None:
+    """`pretrained` or `random`, if that is what was given in place of a file."""
+    word = str(weights).strip().lower()
+    return word if word in (PRETRAINED, RANDOM) else None
+
+
+def takes_word(model: object, weights: object) -> bool:
+    """Whether a model is named in a way that leaves the choice of its weights open."""
+    if not isinstance(model, str) or file_named(model):
+        return False
+    zoo, colon, _ = model.strip().partition(":")
+    if colon and zoo.lower() in _LIBRARIES:
+        return True
+    return weights_word(weights) == RANDOM and catalog.find(model.strip()) is not None
+
+
+def names_published_weights(model: object) -> bool:
+    """As `hf:NAME` and `timm:NAME.TAG` do."""
+    zoo, _, name = str(model).strip().lower().partition(":")
+    return takes_word(model, PRETRAINED) and (zoo == "hf" or (zoo == "timm" and "." in name))
+
+
+def name_and_class(text: str) -> tuple[str, str | None]:
+    """What follows `hf:` may end in `:ClassName`."""
+    match = re.fullmatch(r"(.+):(\w+)", text)
+    return (match[1], match[2]) if match else (text, None)
 
 
 def built_in(
@@ -167,12 +219,15 @@ def _built_in(architecture: catalog.Architecture) -> "Network":
     return taking(architecture.module(), (3, architecture.size, architecture.size))
 
 
-def _from_zoo(zoo: str, name: str, classes: int | None, *, trust: bool) -> "Network":
+def _from_zoo(
+    zoo: str, name: str, classes: int | None, *, trust: bool, pretrained: bool = False
+) -> "Network":
     from effprobe.models.sources import hugging_face, zoos
 
     if zoo == "hf":
-        return hugging_face.from_hugging_face(name, classes, trust=trust)
-    return (zoos.from_timm if zoo == "timm" else zoos.from_torchvision)(name, classes)
+        return hugging_face.from_hugging_face(name, classes, trust=trust, pretrained=pretrained)
+    build = zoos.from_timm if zoo == "timm" else zoos.from_torchvision
+    return build(name, classes, pretrained=pretrained)
 
 
 def _from_file(path: Path, kind: FileKind, *, trust: bool) -> "Network":

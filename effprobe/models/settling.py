@@ -40,7 +40,9 @@ def settle(
         if position in matched:
             offer = matched[position]
             dtype = offer.dtype or own.dtype
-            inputs.append(replace(own, shape=offer.shape, dtype=dtype, values=offer.values))
+            inputs.append(
+                replace(own, shape=offer.shape, dtype=dtype, values=offer.values, example=False)
+            )
         else:
             shape = own.shape and tuple(sizes.get(size, size) for size in own.shape)
             inputs.append(replace(own, shape=shape))
@@ -58,6 +60,18 @@ def settle(
     named = any(BATCH in (each.shape or ()) for each in stated)
     leading = inputs[0].sizes[0] if inputs and len(inputs[0].sizes) > 1 else 1
     return Settled(inputs, assumed, batch or (sizes[BATCH] if named else leading))
+
+
+def overlaid(stated: Sequence[Input], given: Sequence[Input]) -> list[Input]:
+    """The stated inputs with all that the user has fixed, before samples fill in the rest."""
+    matched, extra = _match(stated, given)
+    inputs = list(stated)
+    for position, offer in matched.items():
+        own = stated[position]
+        _bind(own, offer, {})
+        dtype = own.dtype or offer.dtype
+        inputs[position] = replace(offer, name=own.name, dtype=dtype, fixed=True)
+    return [*inputs, *(replace(each, fixed=True) for each in extra)]
 
 
 def _is_a_default(own: Input) -> bool:

@@ -41,7 +41,7 @@ class Stack:
     size: int
     stem: tuple[Conv, ...] = ()
 
-    onnx_file = scratch = None
+    onnx_file = scratch = dataset = None
 
     def network(self, seed: int) -> "Network":
         from effprobe.models.network import Network

@@ -3,25 +3,25 @@
 import contextlib
 import functools
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from effprobe.errors import UsageError
-from effprobe.models.inputs import Input, given_inputs
+from effprobe.models.inputs import Input
 from effprobe.models.reference import OnnxModel, TorchModel
-from effprobe.models.settling import Settled, settle
+from effprobe.models.settling import Settled
 
 if TYPE_CHECKING:
+    from effprobe.data.dataset import Dataset, DataSource
     from effprobe.models.network import Network
-
-# BatchNorm after global pooling needs several examples.
-_CALIBRATION_BATCH = 4
 
 
 @dataclass(frozen=True)
 class Subject:
+    """Staging fills in the fields from `settled` on."""
+
     name: str
     size: int
     """Which of the run's input sizes it takes. With the name, this tells it from the others."""
@@ -29,11 +29,19 @@ class Subject:
     given: object = field(compare=False)
     folder: Path = field(compare=False)
     """Lasts for the run."""
+    data: "DataSource | None" = field(default=None, compare=False)
+    as_written: bool = field(default=False, compare=False)
+    """It must match a file, so its fresh BatchNorms get no statistics."""
     settled: dict[int | None, Settled | str] = field(default_factory=dict, compare=False)
     """By the batch that was asked for: its inputs, or why it cannot have them."""
+    dataset: "Dataset | None" = field(default=None, compare=False)
     statistics: dict[str, Any] = field(default_factory=dict, compare=False)
     stored_precision: str | None = field(default=None, compare=False)
     """That of a model which is quantized already, or of an ONNX file that is not in fp32."""
+    drawn_by_code: bool = field(default=False, compare=False)
+    """Its factory gives other weights for another seed."""
+    kept_weights: Path | None = field(default=None, compare=False)
+    """Where no seed repeats the factory's weights: those that every worker uses."""
 
     @property
     def onnx_file(self) -> Path | None:
@@ -44,44 +52,32 @@ class Subject:
         """The user's code, files and hub configurations can change unseen between runs."""
         return None if self._recipe() else self.folder
 
+    @property
+    def random_weights(self) -> bool:
+        return self.drawn_by_code or bool(getattr(self.source, "recipe", None))
+
+    @property
+    def weights(self) -> str:
+        """Where they come from, as reports say it."""
+        if self.random_weights:
+            return "random weights"
+        if isinstance(self.source, OnnxModel):
+            return "its own weights"
+        if self.source.weights:
+            return f"the weights in {self.source.weights.name}"
+        return "pretrained weights" if self.source.pretrained else "its own weights"
+
     def network(self, seed: int) -> "Network":
         from effprobe.models.calibration import set_statistics
 
-        network = self._built(seed).fed(self.given, None)[0]
+        network = self.built(seed).fed(self.given, None)[0]
         set_statistics(network.module, self.statistics)
         return network
 
-    def inputs(self, batch: int) -> list[Input]:
-        fitting = (x for x in self.settled.values() if isinstance(x, Settled) and x.batch == batch)
-        return next(fitting).inputs
+    def built(self, seed: int) -> "Network":
+        """Before it has its inputs and its BatchNorms' statistics."""
+        import torch
 
-    def fingerprint(self) -> str:
-        if recipe := self._recipe():
-            library = getattr(self.source, "library", None)
-            return f"{recipe} {library and version(library)} {own_code()}"
-        return f"{self.name} {self.size}"
-
-    def staged(self, batches: list[int | None], seed: int) -> "Subject":
-        """With its inputs settled and its BatchNorms calibrated. It builds the model."""
-        if self.onnx_file:
-            from effprobe.models.onnx_file import OnnxFile
-
-            file = OnnxFile.read(self.onnx_file)
-            at = functools.partial(settle, file.inputs, given_inputs(self.given))
-            return replace(self, settled=_at_each(batches, at), stored_precision=file.precision)
-        from effprobe.models.calibration import measure_statistics
-
-        built = self._built(seed)
-        settled = _at_each(batches, lambda batch: built.fed(self.given, batch)[1])
-        statistics = {}
-        with contextlib.suppress(Exception):  # then timing says what is wrong with the input
-            network, several = built.fed(self.given, _CALIBRATION_BATCH)
-            statistics = measure_statistics(network, several.inputs, seed)
-        quantized = any(".quantized." in type(x).__module__ for x in built.module.modules())
-        precision = "int8" if quantized else None
-        return replace(self, settled=settled, statistics=statistics, stored_precision=precision)
-
-    def _built(self, seed: int) -> "Network":
         from effprobe.models.calibration import vary_constant_weights
 
         assert isinstance(self.source, TorchModel)
@@ -92,7 +88,24 @@ class Subject:
             network.module.eval()
         if self.source.recipe:
             vary_constant_weights(network.module, seed)
+        if self.kept_weights:
+            network.module.load_state_dict(torch.load(self.kept_weights, weights_only=True))
+        if network.code:  # its `forward` may import more
+            network.code.activate()
         return network
+
+    def inputs(self, batch: int) -> list[Input]:
+        fitting = (x for x in self.settled.values() if isinstance(x, Settled) and x.batch == batch)
+        return next(fitting).inputs
+
+    def inputs_at_any_batch(self) -> list[Input]:
+        return next((x.inputs for x in self.settled.values() if isinstance(x, Settled)), [])
+
+    def fingerprint(self) -> str:
+        if recipe := self._recipe():
+            library = getattr(self.source, "library", None)
+            return f"{recipe} {library and version(library)} {own_code()}"
+        return f"{self.name} {self.size}"
 
     def _recipe(self) -> str | None:
         source = self.source
@@ -102,22 +115,10 @@ class Subject:
         described = all(x.values is None for x in self.inputs_at_any_batch())
         return getattr(source, "recipe", None) if stable and described else None
 
-    def inputs_at_any_batch(self) -> list[Input]:
-        return next((x.inputs for x in self.settled.values() if isinstance(x, Settled)), [])
-
-
-def _at_each(batches: list[int | None], settle_at: Any) -> dict[int | None, Settled | str]:
-    settle_at(None)  # what is wrong at every batch is the user's to mend
-    found: dict[int | None, Settled | str] = {}
-    for batch in batches:
-        try:
-            found[batch] = settle_at(batch)
-        except UsageError as error:
-            found[batch] = str(error)
-    return found
-
 
 @functools.cache
 def own_code() -> str:
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    """All that builds a model or makes up its inputs."""
+    package = Path(__file__).parents[1]
+    files = [*sorted((package / "models").rglob("*.py")), package / "data/generated.py"]
     return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()

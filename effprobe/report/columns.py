@@ -7,7 +7,18 @@ from rich.text import Text
 from effprobe.report.text import TextTable
 
 _NARROWEST_NAME = 16
-_WORDS = ("Why", "Verdict", "Ratio (95%)", "Op", "Bound", "Budget")
+_WORDS = (
+    "Why",
+    "Verdict",
+    "Ratio (95%)",
+    "Op",
+    "Bound",
+    "Budget",
+    "Label",
+    "Before",
+    "Now",
+    "Text",
+)
 
 
 def show_table(table: TextTable, console: Console) -> None:

@@ -38,7 +38,7 @@ class Comparison(Presentable, ComparisonRun):
     def show(self, console: Console | None = None) -> None:
         console = console or Console()
         console.print(Text(tables.headline(self), "bold"))
-        console.print(Text(tables.input_line(row.input for row in self.rows), "dim"))
+        console.print(Text(tables.input_line(self.rows), "dim"))
         said = self.conclusions
         for group, rows in self.groups.items():
             console.print(
@@ -46,7 +46,10 @@ class Comparison(Presentable, ComparisonRun):
             )
             table = comparison_tables.speed_table(self, group)
             rate = "Items/s" if any(each.batch > 1 for each in self.targets) else "p90"
-            show_table(table.only(*_TERMINAL_COLUMNS, rate, rows=_TERMINAL_ROWS), console)
+            show_table(
+                table.only(*_TERMINAL_COLUMNS, rate, "Accuracy", "Agreement", rows=_TERMINAL_ROWS),
+                console,
+            )
             if len(rows) > _TERMINAL_ROWS:
                 console.print(Text(f"and {len(rows) - _TERMINAL_ROWS} more in the report", "dim"))
         for number, warning in enumerate(conclusions.warnings(self)):
@@ -67,7 +70,7 @@ class Comparison(Presentable, ComparisonRun):
             "title": f"Which of {len(self.names)} models is fastest?"
             if several
             else f"Where is {self.names[0]} fastest?",
-            "headline": tables.headline(self),
+            "headline": f"{tables.headline(self)}. {tables.input_line(self.rows)}",
             "conclusions": self.conclusions,
             "warnings": conclusions.warnings(self),
             "speeds": [comparison_tables.speed_table(self, group) for group in self.groups],

@@ -23,6 +23,7 @@ def _summary_row(row: ModelRow, scores: Scores | None) -> dict[str, object]:
     inspected = {name: getattr(row.inspection, name, None) for name in Inspection.model_fields}
     score = scores.values.get(row.name) if scores else None
     published = bool(scores and scores.published)
+    measured = _accuracy(row)
     return {
         **tables.leading_columns(row),
         "precision": row.stored_precision or row.target.precision,
@@ -33,7 +34,10 @@ def _summary_row(row: ModelRow, scores: Scores | None) -> dict[str, object]:
         "throughput_per_s": throughput(row),
         "export_ms": row.export_ms,
         **inspected,
-        "accuracy": None if published else score,
+        "accuracy": score if measured is None and not published else measured,
+        "agreement": _agreement(row),
+        "weights": row.weights,
+        "samples": row.samples,
         "published_accuracy": score if published else None,
         **tables.trailing_columns(row),
         **row.target.model_dump(include={"provider", "transfers"}),
@@ -42,7 +46,17 @@ def _summary_row(row: ModelRow, scores: Scores | None) -> dict[str, object]:
 
 
 def throughput(row: ModelRow) -> float | None:
-    return row.latency_ms and 1e3 * row.target.batch / row.latency_ms
+    return row.latency_ms and 1e3 * row.target.batch / statistics.mean_ms(row.replicates)
+
+
+def _accuracy(row: ModelRow) -> float | None:
+    return row.answers.score_in_tables if row.answers and row.answers.accuracies else None
+
+
+def _agreement(row: ModelRow) -> float | None:
+    """In percent, and only on real samples."""
+    found = row.answers.agreement if row.answers and row.answers.real else None
+    return 100 * found.value if found else None
 
 
 def _percentile(row: ModelRow, percent: int) -> float | None:
@@ -59,6 +73,7 @@ def notes(row: ModelRow) -> list[str]:
         "the GPU throttled": found and found.throttled,
         "another process used the GPU": found and found.shared_gpu,
         str(output_problem(row)): output_problem(row),
+        **{x[0].lower() + x[1:-1]: True for x in (row.answers.assumed if row.answers else [])},
         f"FLOPs lack {', '.join(row.cost.uncounted if row.cost else [])}": row.cost
         and row.cost.uncounted,
     }
@@ -73,9 +88,18 @@ def output_problem(row: ModelRow) -> str | None:
         return "outputs are not finite"
     if found.output_error is None:
         return None
-    if found.output_error > agreement.tolerance(row.target):
+    tolerance = agreement.tolerance(row.target)
+    own = row.answers.agreements[0] if row.answers and row.answers.agreements else None
+    if tolerance is None and (row.random_weights or not (row.answers and row.answers.real)):
+        return "answers are unchecked, for want of trained weights and --data"
+    statuses = {each.status for each in own.measures} if own else set()
+    if own and own.random and statuses != {"pass"}:
+        return "outputs are random, so they cannot be checked"
+    if "fail" in statuses or (tolerance and not statuses and found.output_error > tolerance):
         return "outputs differ from the original's" + ", on random weights" * row.random_weights
-    if not agreement.is_telling(found.output_error, found.input_effect or 0):
+    if tolerance is None:
+        return None if statuses == {"pass"} else "answers may differ, which effprobe vet can tell"
+    if not agreement.is_telling(min(found.output_error, tolerance), found.input_effect or 0):
         return "outputs hardly depend on the input, so their error says little"
     return None
 
@@ -101,6 +125,7 @@ def speed_table(run: ComparisonRun, group: str) -> TextTable:
     rows = run.groups[group]
     scores = run.scores.values if run.scores and len(run.names) > 1 else {}
     score_title = "Published top-1" if run.scores and run.scores.published else "Score"
+    scored = run.scores and any(x.answers and x.answers.score == run.scores.title for x in rows)
     inputs_differ = len({row.input for row in rows if row.input}) > 1
 
     def cells(row: ModelRow) -> dict[str, Cell]:
@@ -114,7 +139,9 @@ def speed_table(run: ComparisonRun, group: str) -> TextTable:
             "Items/s": figure(throughput(row), digits),
             "Ratio (95%)": (str(row.ratio or ""), row.span[1]),
             "Verdict": tables.verdict_of(row),
-            score_title: figure(scores.get(row.name), "{:g}".format),
+            score_title: figure(None if scored else scores.get(row.name), "{:g}".format),
+            "Accuracy": figure(_accuracy(row), "{:.4g}".format),
+            "Agreement": figure(_agreement(row), "{:.4g}%".format),
         }
 
     return TextTable.of(group, [cells(row) for row in in_order(rows)])

@@ -6,6 +6,7 @@ from pathlib import Path
 from effprobe.errors import UsageError
 from effprobe.report.comparison import Comparison
 from effprobe.report.count import Count
+from effprobe.report.history import History
 from effprobe.report.profile import Profile
 from effprobe.report.result import Result
 from effprobe.report.search import Search
@@ -15,7 +16,18 @@ from effprobe.report.training import Training
 from effprobe.report.vetting import Vetting
 from effprobe.results.storage import RESULT_FILE, read_document, validated
 
-Saved = Result | Count | Comparison | Profile | Search | Training | Vetting | Sweep | SideBySide
+Saved = (
+    Result
+    | Count
+    | Comparison
+    | Profile
+    | Search
+    | Training
+    | Vetting
+    | Sweep
+    | SideBySide
+    | History
+)
 
 _BY_VERB: dict[str, type[Saved]] = {
     "guidelines": Result,
@@ -27,6 +39,7 @@ _BY_VERB: dict[str, type[Saved]] = {
     "vet": Vetting,
     "run": Sweep,
     "report": SideBySide,
+    "history": History,
 }
 
 

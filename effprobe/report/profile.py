@@ -40,7 +40,7 @@ class Profile(Presentable, ProfileRun):
     ) -> None:
         console = console or Console()
         console.print(Text(tables.headline(self), "bold"))
-        console.print(Text(tables.input_line(row.input for row in self.rows), "dim"))
+        console.print(Text(tables.input_line(self.rows), "dim"))
         rows = profile_tables.profiled(self)
         for row in rows:
             said = " ".join(profile_tables.sentences(row))
@@ -80,7 +80,7 @@ class Profile(Presentable, ProfileRun):
         return "profile", {
             "run": self,
             "title": f"Where does the time of {subject} go?",
-            "headline": tables.headline(self),
+            "headline": f"{tables.headline(self)}. {tables.input_line(self.rows)}",
             "conclusions": {row.label: profile_tables.sentences(row) for row in rows},
             "warnings": tables.warnings(self),
             "kinds": [profile_tables.kind_table(row) for row in rows],

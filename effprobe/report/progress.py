@@ -1,6 +1,8 @@
-"""A progress bar with the time remaining."""
+"""A progress bar with the time remaining, or in a log, a line every few seconds."""
 
 import math
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -10,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeRemainingColumn
 
 _REDRAW_S = 0.5
+_LINE_S = 5.0
 
 
 @contextmanager
@@ -18,6 +21,10 @@ def progress_bar(*, shown: bool) -> Iterator[Callable[[str, float], None]]:
     console = Console(stderr=True)
     # In a notebook, rich draws through ipywidgets.
     can_draw = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
+    if shown and not can_draw and not console.is_jupyter:
+        with _progress_lines() as update_line:
+            yield update_line
+        return
     bar = Progress(
         "{task.description}",
         BarColumn(),
@@ -53,3 +60,24 @@ def progress_bar(*, shown: bool) -> Iterator[Callable[[str, float], None]]:
     finally:
         with suppress(OSError):  # the terminal may be gone, and the result is yet to be saved
             bar.stop()
+
+
+@contextmanager
+def _progress_lines() -> Iterator[Callable[[str, float], None]]:
+    """A thread writes them, since one step can take minutes. It sleeps in between."""
+    began, finished, latest = monotonic(), threading.Event(), "Starting"
+
+    def update(phase: str, share: float) -> None:
+        nonlocal latest
+        latest = f"{phase}: {share:.0%}" if share else phase
+
+    def write() -> None:
+        with suppress(OSError, ValueError):  # the log may be closed
+            while not finished.wait(_LINE_S):
+                print(f"[{monotonic() - began:4.0f} s] {latest}", file=sys.stderr, flush=True)
+
+    threading.Thread(target=write, daemon=True).start()
+    try:
+        yield update
+    finally:
+        finished.set()

@@ -1,9 +1,10 @@
 """A run as tables: numbers for programs, and the same as text for people."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from effprobe.report.text import TextTable, digits, scaled
+from effprobe.results.comparison import SubjectRow
 from effprobe.results.records import AnyRun, Experiment, Machine, Provenance, Row, Run, TimedRow
 from effprobe.results.target import Target, shared_words
 
@@ -112,10 +113,20 @@ def headline(run: AnyRun) -> str:
     return ": ".join(filter(None, [hardware(run), ", ".join([*backend, *shared])]))
 
 
-def input_line(inputs: Iterable[str]) -> str:
-    """Sizes that were assumed are seen here."""
-    distinct = list(dict.fromkeys(filter(None, inputs)))
-    return "Input: " + "; ".join(distinct[:4] + ["..."] * (len(distinct) > 4))
+def input_line(rows: Sequence[SubjectRow]) -> str:
+    """What the figures rest on. Sizes that were assumed are seen here."""
+
+    def some(values: Iterable[str | None]) -> str:
+        distinct = list(dict.fromkeys(filter(None, values)))
+        return "; ".join([*distinct[:4], "..."] if len(distinct) > 4 else distinct)
+
+    shapes, weights, samples = (
+        some(getattr(row, name) for row in rows) for name in ("input", "weights", "samples")
+    )
+    if not samples:
+        return f"Input: {shapes}"
+    title = "Median input" if any(row.sizes_vary for row in rows) else "Input"
+    return f"{title}: {shapes}. With {weights}, on {samples}."
 
 
 def hardware(run: AnyRun) -> str:

@@ -58,6 +58,10 @@ def digits(value: float) -> str:
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def printable(name: str) -> str:
     """A name from a user's file cannot move the cursor or break a line."""
     return "".join(x if x.isprintable() else ascii(x)[1:-1] for x in name)

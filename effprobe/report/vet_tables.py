@@ -25,11 +25,20 @@ def verdict_line(run: VetRun) -> str:
     name, verdict = run.rows[-1].name, run.verdict
     codes = ", ".join(gate.code for gate in run.gates if gate.status == verdict)
     return {
-        "pass": f"{name} passes all {len(run.gates)} gates.",
+        "pass": f"{name} passes all {len(run.gates)} gates{_scope(run)}.",
         "fail": f"{name} fails: {codes}.",
         "undecided": f"{name} is undecided: {codes}.",
         "could not run": f"{name} could not be vetted.",
     }[verdict]
+
+
+def basis_line(run: VetRun) -> str:
+    row = run.rows[-1]
+    return f"This rests on {row.weights} and {row.samples}." if row.weights else ""
+
+
+def _scope(run: VetRun) -> str:
+    return "" if run.covers_answers else ", which cover speed only and not its answers"
 
 
 def gate_table(run: VetRun) -> TextTable:
@@ -64,6 +73,20 @@ def told(run: VetRun) -> list[Told]:
         return Told(found.code, f"{found.title}: {stake}", sentences)
 
     return [words(each) for each in run.findings]
+
+
+def with_answers(run: VetRun) -> list[ModelRow]:
+    """The rows as `summary.csv` has them: each with its own accuracy."""
+    *others, model = run.rows
+    if run.answers is None:
+        return run.rows
+    for place, row in enumerate(others):
+        own = [each for each in run.answers.accuracies[1:] if each.name == row.name]
+        answers = run.answers.model_copy(
+            update={"accuracies": own, "agreements": [], "assumed": []}
+        )
+        others[place] = row.model_copy(update={"answers": answers})
+    return [*others, model.model_copy(update={"answers": run.answers})]
 
 
 def _remedy(remedy: Remedy) -> str:

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from effprobe.report import comparison_tables, tables, vet_tables
+from effprobe.report import answer_text, comparison_tables, tables, vet_tables
 from effprobe.report.columns import show_table
 from effprobe.report.junit import as_junit
 from effprobe.report.presentable import Presentable, timed_file_names
@@ -43,12 +43,12 @@ class Vetting(Presentable, VetRun):
 
     def frame(self) -> "pd.DataFrame":
         """One row for the baseline and one for the model, as in `summary.csv`."""
-        return comparison_tables.summary_frame(self.rows, None)
+        return comparison_tables.summary_frame(vet_tables.with_answers(self), None)
 
     def show(self, console: Console | None = None) -> None:
         console = console or Console()
         console.print(Text(tables.headline(self), "bold"))
-        console.print(Text(tables.input_line(row.input for row in self.rows) + "\n", "dim"))
+        console.print(Text(tables.input_line(self.rows) + "\n", "dim"))
         show_table(vet_tables.model_table(self), console)
         grid = Table.grid(padding=(0, 2))
         for gate in self.gates:
@@ -56,6 +56,12 @@ class Vetting(Presentable, VetRun):
                 Text(gate.status, _STYLES[gate.status]), Text(gate.code), Text(gate.evidence)
             )
         console.print("", grid)
+        if remarks := answer_text.remarks(self.answers):
+            console.print(Text("\n" + " ".join(remarks), "dim"))
+        changed = answer_text.changed_table(self.answers)
+        if changed.rows and (not self.passed or "Text" in changed.columns):
+            console.print(Text(f"\n{changed.title}:", "bold"))
+            show_table(changed, console)
         for code, heading, sentences in vet_tables.told(self)[:_TERMINAL_FINDINGS]:
             console.print(Text.assemble("\n", (f"{code}  ", "bold cyan"), (heading, "bold")))
             console.print(Padding(Text("\n".join(sentences)), (0, 0, 0, 2), expand=False))
@@ -70,7 +76,8 @@ class Vetting(Presentable, VetRun):
         for warning in self._warnings():
             console.print(Text(f"\n{warning}", "yellow"))
         verdict = (f"{self.verdict.upper()}: ", _STYLES[self.verdict])
-        console.print(Text.assemble("\n", verdict, vet_tables.verdict_line(self)))
+        line = f"{vet_tables.verdict_line(self)} {vet_tables.basis_line(self)}"
+        console.print(Text.assemble("\n", verdict, line.strip()))
 
     def _warnings(self) -> list[str]:
         """The gates tell of failures."""
@@ -97,9 +104,13 @@ class Vetting(Presentable, VetRun):
         return "vet", {
             "run": self,
             "title": vet_tables.verdict_line(self),
-            "headline": f"{tables.headline(self)}. {tables.input_line(x.input for x in self.rows)}",
+            "headline": f"{tables.headline(self)}. {tables.input_line(self.rows)}",
             "warnings": self._warnings(),
             "gates": vet_tables.gate_table(self),
+            "remarks": answer_text.remarks(self.answers),
+            "measures": answer_text.measure_table(self.answers),
+            "changed": answer_text.changed_table(self.answers),
+            "pictures": [x for x in answer_text.changed_samples(self.answers)[1] if x.picture],
             "models": vet_tables.model_table(self),
             "findings": vet_tables.told(self),
             "explored": vet_tables.exploration_line(self),

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from effprobe.results.answers import Answers
 from effprobe.results.records import AnyRun, TimedRow
 from effprobe.results.target import Record
 
@@ -22,12 +23,22 @@ class Inspection(Record):
     """How far another input moves the original's outputs, on the same scale."""
 
 
-class ModelRow(TimedRow):
+class SubjectRow(TimedRow):
     """`name` is the model's, and `label` is what tells the row from the others in its group."""
 
     input: str
+    sizes_vary: bool = False
+    """Between its samples. The input is then the median one, as are the counts."""
     stored_precision: str | None = None
     random_weights: bool = False
+    weights: str | None = None
+    samples: str | None = None
+    """Where its weights and its inputs came from, in words."""
+
+
+class ModelRow(SubjectRow):
+    answers: Answers | None = None
+    """In a comparison: against the model as it was written, and against the labels."""
     export_ms: float | None = None
     inspection: Inspection | None = None
 

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from effprobe.results.comparison import SubjectRow
 from effprobe.results.counts import ConvShape, Kind
-from effprobe.results.records import AnyRun, TimedRow
+from effprobe.results.records import AnyRun
 from effprobe.results.target import Record
 
 Bound = Literal["compute", "memory", "overhead"]
@@ -47,11 +48,7 @@ class Limits(Record):
     """The time of the smallest `conv`, `matmul` and `other` operator."""
 
 
-class ProfileRow(TimedRow):
-    """`name` is the model's, and `label` is what tells the row from the others."""
-
-    input: str
-    stored_precision: str | None = None
+class ProfileRow(SubjectRow):
     layers: list[Layer] = Field(default_factory=list)
     profiled_ms: float | None = None
     """The latency with the profiler on."""

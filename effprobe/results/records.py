@@ -30,6 +30,8 @@ class Cost(Record):
     largest_operator_bytes: int
     operators: int
     uncounted: list[str]
+    depends_on_values: bool = False
+    """The values of the input choose a size, a branch or the length of a loop."""
 
 
 class Replicate(Record):

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from statistics import median, quantiles
+from statistics import fmean, median, quantiles
 from typing import Any
 
 from effprobe.results.records import Ratio, Replicate, Verdict
@@ -22,12 +22,22 @@ _CALLS_BEYOND_A_PERCENTILE = 5
 
 def latency_ms(replicates: Sequence[Replicate]) -> float:
     """The median over workers of each worker's median call."""
-    return median(_median_per_worker(replicates, _calls_ms))
+    return median(_per_worker(replicates, _calls_ms))
 
 
 def latency_interval(replicates: Sequence[Replicate]) -> Interval | None:
-    medians = _median_per_worker(replicates, _calls_ms)
+    medians = _per_worker(replicates, _calls_ms)
     return _interval(medians, len(medians))
+
+
+def mean_ms(replicates: Sequence[Replicate]) -> float:
+    """The median over workers of each worker's mean call. Stalls count in it."""
+    return median(_per_worker(replicates, _calls_ms, fmean))
+
+
+def mean_interval(replicates: Sequence[Replicate]) -> Interval | None:
+    means = _per_worker(replicates, _calls_ms, fmean)
+    return _interval(means, len(means))
 
 
 def percentile_ms(replicates: Sequence[Replicate], percent: int) -> float | None:
@@ -51,7 +61,7 @@ def call_spread(replicates: Sequence[Replicate]) -> float:
 
 def ratio(replicates: Sequence[Replicate]) -> Ratio | None:
     """Latency over the baseline's, from the rounds that the two shared."""
-    logs = _median_per_worker(replicates, _log_ratios)
+    logs = _per_worker(replicates, _log_ratios)
     if not logs:
         return None
     value = math.exp(median(logs))
@@ -95,10 +105,12 @@ def _log_ratios(replicate: Replicate) -> list[float]:
     return [math.log(median(calls) / baseline) for calls, baseline in rounds]
 
 
-def _median_per_worker(
-    replicates: Sequence[Replicate], values_of: Callable[[Replicate], Iterable[float]]
+def _per_worker(
+    replicates: Sequence[Replicate],
+    values_of: Callable[[Replicate], Iterable[float]],
+    summary: Callable[[list[float]], float] = median,
 ) -> list[float]:
     by_worker: dict[int, list[float]] = defaultdict(list)
     for replicate in replicates:
         by_worker[replicate.worker].extend(values_of(replicate))
-    return [median(values) for values in by_worker.values() if values]
+    return [summary(values) for values in by_worker.values() if values]

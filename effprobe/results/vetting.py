@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field, TypeAdapter, model_validator
 
+from effprobe.results.answers import Answers
 from effprobe.results.comparison import ModelRow
 from effprobe.results.records import AnyRun, Ratio
 from effprobe.results.target import Record
@@ -74,11 +75,20 @@ class VetRun(AnyRun):
     verdict: Status = "undecided"
     passed: bool = False
     gates: list[Gate] = Field(min_length=1)
+    answers: Answers | None = None
+    commit: str | None = None
+    """That of the working folder's repository, with a plus if files have changed since."""
     findings: list[Advice]
     """By the time at stake."""
     costless: list[Advice]
     """What was found in the network, but costs next to nothing on this target."""
     exploration: Exploration | None = None
+
+    @property
+    def covers_answers(self) -> bool:
+        """Trained weights were held to another model's answers, or to labels."""
+        judged = any(gate.code in ("parity", "accuracy") for gate in self.gates)
+        return judged and not self.rows[-1].random_weights
 
     @model_validator(mode="before")
     @classmethod

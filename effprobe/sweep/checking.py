@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from effprobe.errors import UsageError
-from effprobe.models.reference import resolve
+from effprobe.models import git
+from effprobe.models.reference import resolve, weights_word
 from effprobe.options import listed
 from effprobe.sweep.entries import VERBS, Entry
 from effprobe.sweep.files import Files
@@ -18,9 +19,10 @@ def check(entry: Entry, files: Files) -> None:
     for key, models in {"models": entry.models * (entry.verb != "guidelines"), **named}.items():
         with _blaming(f"{entry.place}: {key}"):
             for model in map(str, models):
-                _check_model(model, files)
+                if key == "models" or not model.startswith(git.PREFIX):
+                    _check_model(model, files)
     for file in filter(None, listed(entry.options.get("weights"))):
-        if not Path(str(file)).is_file():
+        if not (weights_word(file) or Path(str(file)).is_file()):
             raise UsageError(f"{entry.place}: weights: There is no file {file}.")
     with _blaming(entry.place), rehearsal():
         VERBS[entry.verb](*entry.models, **entry.options)

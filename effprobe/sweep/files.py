@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from effprobe.backends.cache import digest, file_digest
+from effprobe.data.preprocessing import files_beside
 from effprobe.errors import UsageError
 from effprobe.models.files import FileKind, kind_of
 from effprobe.models.onnx_file import OnnxFile
@@ -48,6 +49,8 @@ class Files:
             return value
         try:
             contents = sorted(self._digest(bundle.root / name) for name in bundle.members)
+            if (bundle.root / bundle.main).is_dir() and bundle.main:  # its folders are labels
+                contents = [digest(x, self._digest(bundle.root / x)) for x in bundle.members]
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
         return digest(bundle.before, contents, bundle.after)
@@ -55,7 +58,7 @@ class Files:
 
 def _bundle(text: str) -> Bundle | None:
     here = Path.cwd()
-    before, file, after = file_in(text, here)
+    before, file, after = file_in(text, here, folders=Path(text[:1000]).is_absolute())
     if file is None:
         module = re.fullmatch(r"([\w.]+):[\w.]+(\(\))?", text)
         own = _with_their_needs([*_modules(here, module[1])], [here]) if module else []
@@ -68,7 +71,8 @@ def _bundle(text: str) -> Bundle | None:
         members = _with_their_needs(members, [file.parent, here])
     else:
         with contextlib.suppress(UsageError):  # a damaged model fails later, and alone
-            members = OnnxFile.read(file).files if kind_of(file) is FileKind.ONNX else members
+            if kind_of(file) is FileKind.ONNX:
+                members = [*OnnxFile.read(file).files, *files_beside(file)]
     inside = all(each.is_relative_to(here) for each in (file, *members))
     root = here if inside else Path(os.path.commonpath([x.parent for x in (file, *members)]))
     return Bundle(root, _below(root, members), before, file.relative_to(root).as_posix(), after)

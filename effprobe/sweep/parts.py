@@ -1,6 +1,7 @@
 """The finished units of a sweep, one file each. None is ever changed or removed."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from effprobe.errors import CannotRun, NewerFormat, UsageError
@@ -56,6 +57,12 @@ class Parts:
                 f"Cannot write to {self._folder}: {error.strerror}. Earlier parts are kept."
             ) from None
         self._note(part, path)
+
+    def forget(self, keys: Sequence[str]) -> None:
+        """For this run. Their files stay."""
+        self.done.difference_update(keys)
+        for key in keys:
+            self.paths.pop(key, None)
 
     def _note(self, part: Part, path: Path) -> None:
         self.paths |= dict.fromkeys(part.names, path)

@@ -9,6 +9,7 @@ from effprobe.backends.cache import digest
 from effprobe.backends.targets import Request, contradiction
 from effprobe.comparison.entrants import Field
 from effprobe.models.reference import OnnxModel
+from effprobe.models.user_code import FUNCTION
 from effprobe.option_files import FILE_KEYWORDS
 from effprobe.options import listed
 from effprobe.sweep.entries import Entry
@@ -36,9 +37,21 @@ class Plan:
     def keys(self) -> list[str]:
         return [member.key for whole in self.wholes for member in whole.members]
 
+    @property
+    def can_be_remembered(self) -> bool:
+        """A verdict is earned again if code, a model hub or a branch has a part in it."""
+        entry = self.entry
+        others = map(entry.options.get, ("baseline", "original", "preprocess", "metric"))
+        named = [str(each) for each in (*entry.models, *others) if each]
+        elsewhere = (FUNCTION.fullmatch(x) or x.startswith(("hf:", "timm:", "git:")) for x in named)
+        return entry.verb != "vet" or not any(elsewhere)
+
     def missing(self, done: Container[str]) -> Iterator[Unit]:
         for whole in self.wholes:
-            left, step = [x for x in whole.members if x.key not in done], self.entry.together
+            left, step = (
+                [x for x in whole.members if x.key not in done],
+                self.entry.together,
+            )
             for first in range(0, len(left), step):
                 yield replace(whole, members=left[first : first + step])
 

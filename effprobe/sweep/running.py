@@ -55,6 +55,7 @@ def run(
         every = [plan for own in plans for plan in own]
         if sum(len(plan.keys) for plan in every) > MOST_MEASUREMENTS * len(kinds):
             raise _too_large(path)
+        parts.forget([key for plan in every if not plan.can_be_remembered for key in plan.keys])
         tasks, units = _work(every, parts)
         if dry_run:
             return Worklist(tasks=tasks)

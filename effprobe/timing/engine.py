@@ -193,14 +193,22 @@ class Engine:
 
     def run(self, task: Task[Item, Output], item: Item) -> list[Output | Lost]:
         """All that a task yields in a worker that has the machine to itself."""
-        return [outcome for _, outcome in self._pool.run(task, [item])]
+        return list(self.outcomes(task, item))
+
+    def outcomes(self, task: Task[Item, Output], item: Item) -> Iterator[Output | Lost]:
+        """The same, as it comes."""
+        return (outcome for _, outcome in self._pool.run(task, [item]))
 
     def stream(self, task: Task[Item, Output], item: Item) -> Iterator[Output]:
-        """The same, as it comes. A failure is raised."""
-        for _, outcome in self._pool.run(task, [item]):
+        """The same, but a failure is raised."""
+        lost = None
+        for outcome in self.outcomes(task, item):  # to its end, or the next job would get the rest
             if isinstance(outcome, Lost):
-                raise CannotRun(outcome.failure.detail)
-            yield outcome
+                lost = outcome
+            else:
+                yield outcome
+        if lost:
+            raise CannotRun(lost.failure.detail)
 
 
 def _side_by_side() -> int:

@@ -10,6 +10,7 @@ from effprobe.backends.base import session_type
 from effprobe.system import page_faults
 from effprobe.timing.plan import Case
 from effprobe.timing.worker import Supervision
+from effprobe.workloads.forward import runner_for
 
 # glibc moves its thresholds during the first calls.
 _WARM_CALLS, _COUNTED_CALLS = 3, 5
@@ -25,12 +26,14 @@ class Faults:
 
 def count_faults(job: tuple[Case, int], supervision: Supervision) -> Iterator[Faults]:
     case, seed = job
-    runner = session_type(case.target.backend)(case.model, case.target, seed).runner(
-        case.target.mode
-    )
+    model, target = case.model, case.target
+    session = session_type(target.backend)(model, target, seed)
+    runner = runner_for(model, session, target, seed, target.mode)
     counts = []
-    for _ in range(_WARM_CALLS + _COUNTED_CALLS):
+    for position in range(_WARM_CALLS + _COUNTED_CALLS):
         supervision.step(0)
+        if runner.prepare:
+            runner.prepare(position)
         before = page_faults() or 0
         runner.call()
         counts.append((page_faults() or 0) - before)

@@ -1,16 +1,17 @@
-"""What only a fresh process shows of a case: start-up, memory and energy. And its outputs."""
+"""What only a fresh process shows of a case: start-up, memory and energy."""
 
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
 from effprobe import system
-from effprobe.backends.base import Runner, session_type
+from effprobe.backends.base import Runner, is_finite, session_type
+from effprobe.data.choosing import samples_of
 from effprobe.results.comparison import Inspection
 from effprobe.results.target import Target
-from effprobe.timing import parity
 from effprobe.timing.plan import Case
 from effprobe.timing.worker import Supervision
+from effprobe.workloads.forward import Forward
 
 # Memory pools stop growing by then.
 _CALLS_FOR_PEAK = 3
@@ -26,63 +27,71 @@ def inspect(job: tuple[Case, int], supervision: Supervision) -> Iterator[Inspect
     kind = session_type(target.backend)
     # Imports and the runtime's own start are no part of the model's time or memory.
     kind.check(target)
-    if target.backend == "torch" and model.scratch:
+    imported_bytes = 0
+    if kind.runs_python and model.scratch:
+        before = kind.tensor_bytes()
         model.network(seed)
-    peak_so_far = _device_memory(target) if target.on_cuda else _host_memory()
+        imported_bytes = max(kind.tensor_bytes() - before, 0)  # but the tensors that they load are
+    samples = samples_of(model, target.batch, seed)
+    largest = samples.largest()
+    peak_so_far = _device_memory(target) if target.on_cuda else _host_memory(imported_bytes)
     began = perf_counter()
     session = kind(model, target, seed)
-    loaded = perf_counter()
+    load_ms = 1e3 * (perf_counter() - began)
     supervision.step(0)
+    forward = Forward(samples, session)
+    began = perf_counter()
     runner = session.runner(target.mode)
     runner.activate()
     runner.call()
-    called = perf_counter()
+    first_call_ms = 1e3 * (perf_counter() - began)
     supervision.step(0)
-    # Now, since later calls of a model with state would differ from the original's first.
-    outputs = [each.copy() for each in session.outputs()]
-    peak = peak_so_far(runner)
-    held = 0 if target.on_cuda else sum(each.nbytes for each in outputs)
-    found = {
-        "load_ms": 1e3 * (loaded - began),
-        "first_call_ms": 1e3 * (called - loaded),
-        "peak_memory_bytes": peak and max(peak - held, 0),
+    finite = all(map(is_finite, session.outputs().values()))
+
+    def call_a_few_times() -> None:
+        for _ in range(_CALLS_FOR_PEAK):
+            supervision.step(0)
+            forward.feed(largest)
+            runner.call()
+
+    yield Inspection(
+        load_ms=load_ms,
+        first_call_ms=first_call_ms,
+        peak_memory_bytes=peak_so_far(call_a_few_times),
+        finite=finite,
         **(_card_readings(target, runner) if target.on_cuda else {}),
-    }
-    del session, runner
-    supervision.step(0)
-    yield Inspection.model_validate(found | parity.check(model, target, seed, outputs))
+    )
 
 
-def _host_memory() -> Callable[[Runner], int | None]:
+_Peak = Callable[[Callable[[], None]], int | None]
+"""Makes some calls, and gives the most memory that the model took in them."""
+
+
+def _host_memory(imported_bytes: int) -> _Peak:
     before = system.restart_peak_memory()
 
-    def peak(runner: Runner) -> int | None:
+    def peak(calls: Callable[[], None]) -> int | None:
         if before is None:
             return None
         system.restart_peak_memory()  # what loading needed for a moment is not the model's
-        _call_a_few_times(runner)
-        return max(system.peak_memory() - before, 0)
+        calls()
+        return max(system.peak_memory() - before, 0) + imported_bytes
 
     return peak
 
 
-def _device_memory(target: Target) -> Callable[[Runner], int | None]:
+def _device_memory(target: Target) -> _Peak:
     """Both runtimes keep what they once took, so the card's free memory shows their peak."""
     from effprobe.backends import cuda
 
     before = cuda.free_bytes(target)
 
-    def peak(runner: Runner) -> int:
+    def peak(calls: Callable[[], None]) -> int:
         cuda.release_memory()  # what cuDNN's search tried and dropped
-        _call_a_few_times(runner)
+        calls()
         return max(before - cuda.free_bytes(target), 0)
 
     return peak
-
-
-def _call_a_few_times(runner: Runner) -> None:
-    for _ in range(_CALLS_FOR_PEAK):
-        runner.call()
 
 
 def _card_readings(target: Target, runner: Runner) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from effprobe.timing.plan import Heat, Load, Settings
 from effprobe.timing.rounds import MIN_ROUNDS, Pace, Times, time_in_rounds
 from effprobe.timing.seating import Sitting
 from effprobe.timing.worker import Supervision
+from effprobe.workloads.forward import runner_for
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def time_sitting(job: Assignment, supervision: Supervision) -> Iterator[TimedHea
 def _load_and_time(job: Assignment, supervision: Supervision) -> Iterator[TimedHeat]:
     heats, step = job.sitting.heats, supervision.step
     rng = random.Random(f"{job.settings.seed} {job.worker} {heats[0].entries[-1].number}")
+    # Workers meet different samples, so their spread includes that of the data.
+    first_position = random.Random(f"{job.settings.seed} {job.worker}").randrange(2**20)
     began = perf_counter()
     sessions = _load(job, rng, step)
     load_s = (perf_counter() - began) / len(heats)
@@ -60,8 +63,11 @@ def _load_and_time(job: Assignment, supervision: Supervision) -> Iterator[TimedH
             runners = {}
             for entry in heat.entries:
                 step(entry.number)
-                runners[entry.number] = sessions[entry.load].runner(entry.mode)
-            times = time_in_rounds(runners, _pace(heat, job.settings), rng, step)
+                load = entry.load
+                runners[entry.number] = runner_for(
+                    load.model, sessions[load], load.target, job.settings.seed, entry.mode
+                )
+            times = time_in_rounds(runners, _pace(heat, job.settings), rng, step, first_position)
             baseline = times.get(heat.baseline)
             yield TimedHeat(
                 heat,

@@ -1,5 +1,6 @@
 """The benchmark loop."""
 
+import math
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -51,11 +52,22 @@ class Times:
     retakes_left: int = 0
 
 
+@dataclass(frozen=True)
+class _Visit:
+    runner: Runner
+    position: int
+    """That of its first timed sample, which is the same for all in a round."""
+    calls: int | None
+    """Where samples differ in their work, all time the same ones."""
+    warm: bool
+
+
 def time_in_rounds(
     runners: Mapping[int, Runner],
     pace: Pace,
     rng: random.Random,
     step: Callable[[int], None],
+    position: int = _MAX_DISCARDED,
 ) -> dict[int, Times]:
     """Warm every runner, then visit them all in a new order each round."""
     times = {
@@ -76,48 +88,70 @@ def time_in_rounds(
 
     with no_collections():
         rng.shuffle(order)
-        for number in order:
-            turn_to(number).call()  # picks kernels and allocates
+        # The first call picks kernels and allocates.
+        slowest_ms = max(_call_ms(turn_to(number), position) for number in order)
+        calls = None
+        if any(runner.work_varies for runner in runners.values()):
+            affordable = math.ceil(_SLOW_VISIT_MS / slowest_ms)
+            calls = max(pace.least_calls, min(pace.wanted_calls, affordable))
         deadline = perf_counter_ns() + pace.rounds_s * 1e9
         for done in range(_MAX_ROUNDS):
             if done >= MIN_ROUNDS and perf_counter_ns() >= deadline:
                 break
+            position += calls or max(_MAX_CALLS_PER_VISIT, pace.least_calls) + _MAX_DISCARDED
             rng.shuffle(order)
             for number in order:
-                _visit(turn_to(number), times[number], pace)
+                # Discarding at a fixed beat could hide a model that stalls at the same beat.
+                warm = bool(done and previous is runners[number] and runners[number].prepare)
+                _visit(_Visit(turn_to(number), position, calls, warm), times[number], pace)
         for number in order:
             times[number].launch_share = _launch_share(turn_to(number))
     return times
 
 
-def _visit(runner: Runner, times: Times, pace: Pace) -> None:
-    if not times.rounds_ms or times.rounds_ms[-1][0] < _ALWAYS_WARM_MS:
-        _calls_ms(runner, pace.refill_ms, _MAX_DISCARDED)
-    calls_ms, faults = _timed_calls(runner, pace)
+def _visit(visit: _Visit, times: Times, pace: Pace) -> None:
+    if not visit.warm and (not times.rounds_ms or times.rounds_ms[-1][0] < _ALWAYS_WARM_MS):
+        discarded_ms = 0.0
+        for before in range(_MAX_DISCARDED, 0, -1):
+            discarded_ms += _call_ms(visit.runner, visit.position - before)
+            if discarded_ms >= pace.refill_ms:
+                break
+    calls_ms, faults = _timed_calls(visit, pace)
     while times.retakes_left and (faults or 0) > _TOLERATED_FAULTS_PER_MS * sum(calls_ms):
         times.retakes_left -= 1
-        calls_ms, faults = _timed_calls(runner, pace)
+        calls_ms, faults = _timed_calls(visit, pace)
     times.rounds_ms.append(calls_ms)
     if faults is not None:
         times.page_faults = (times.page_faults or 0) + faults
 
 
-def _timed_calls(runner: Runner, pace: Pace) -> tuple[list[float], int | None]:
-    before = page_faults()
-    calls_ms = _calls_ms(runner, _VISIT_MS, _MAX_CALLS_PER_VISIT)
-    while len(calls_ms) < pace.least_calls or (
-        len(calls_ms) < pace.wanted_calls and sum(calls_ms) < _SLOW_VISIT_MS
-    ):
+def _timed_calls(visit: _Visit, pace: Pace) -> tuple[list[float], int | None]:
+    runner, faults = visit.runner, 0
+    calls_ms: list[float] = []
+    while _wants_more(calls_ms, visit, pace):
+        if runner.prepare:
+            runner.prepare(visit.position + len(calls_ms))
+        before = page_faults()
         calls_ms.append(_time_ms(runner.call))
-    after = page_faults()
-    return calls_ms, None if before is None or after is None else after - before
+        faults += (page_faults() or 0) - (before or 0)
+    return calls_ms, None if before is None else faults
 
 
-def _calls_ms(runner: Runner, enough_ms: float, most_calls: int) -> list[float]:
-    calls_ms = [_time_ms(runner.call)]
-    while sum(calls_ms) < enough_ms and len(calls_ms) < most_calls:
-        calls_ms.append(_time_ms(runner.call))
-    return calls_ms
+def _wants_more(calls_ms: list[float], visit: _Visit, pace: Pace) -> bool:
+    count, spent_ms = len(calls_ms), sum(calls_ms)
+    if visit.calls:
+        return count < visit.calls
+    return (
+        count < max(pace.least_calls, 1)
+        or (count < _MAX_CALLS_PER_VISIT and spent_ms < _VISIT_MS)
+        or (count < pace.wanted_calls and spent_ms < _SLOW_VISIT_MS)
+    )
+
+
+def _call_ms(runner: Runner, position: int) -> float:
+    if runner.prepare:
+        runner.prepare(position)
+    return _time_ms(runner.call)
 
 
 def _launch_share(runner: Runner) -> float | None:

@@ -7,6 +7,7 @@ from time import perf_counter
 
 from effprobe.backends import machine
 from effprobe.backends.base import inputs_for, session_type
+from effprobe.data.staging import staged
 from effprobe.errors import CannotRun, UsageError
 from effprobe.models import memory
 from effprobe.models.base import Model
@@ -58,7 +59,7 @@ def stage(
 ) -> Iterator[Subject | UsageError]:
     subject, batches, seed = job
     try:
-        yield subject.staged(batches, seed)
+        yield staged(subject, batches, seed)
     except UsageError as error:
         yield UsageError(str(error))  # without its cause, which may not pickle
     gc.collect()
@@ -110,4 +111,6 @@ def cost_of(model: Model, target: Target, seed: int) -> Cost:
         ),
         operators=totals.calls,
         uncounted=sorted(tally.uncounted),
+        # What NumPy does with the values cannot be seen.
+        depends_on_values=tally.depends_on_values or "Tensor.numpy" in tally.uncounted,
     )

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from effprobe.data.images import Box, Data, Pixels, middle, normalised
+from effprobe.data.images import Box, Data, Pixels, as_tested, normalised
 from effprobe.results.training import Recipe
 
 Batch = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 # At 32 pixels: the crop's padding of 4, and Cutout's square of 16.
 _SHIFT_SHARE, _CUTOUT_SHARE = 1 / 8, 1 / 2
-# ImageNet's usual crops: 224 pixels of 256 in testing, and from 8% of the area in training.
-_TEST_CROP, _LEAST_AREA, _MOST_ASPECT = 224 / 256, 0.08, 4 / 3
+# ImageNet's usual crops in training: from 8% of the area.
+_LEAST_AREA, _MOST_ASPECT = 0.08, 4 / 3
 _DRAWS_PER_IMAGE = 5
 
 
@@ -67,8 +67,7 @@ class Batches:
 
     def _plain(self, split: Any) -> NDArray[np.float32]:
         zoomed = self.recipe.name == "imagenet" and self.recipe.augment
-        framing = functools.partial(middle, share=_TEST_CROP) if zoomed else None
-        return normalised(split.pixels(self.size, framing), *self.statistics)
+        return as_tested(split, self.size, self.statistics, zoomed=zoomed)
 
 
 def some_of(data: Data, count: int, seed: int) -> NDArray[Any]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from effprobe.backends.targets import Request
+from effprobe.checks.criteria import Criteria
 from effprobe.comparison import entrants, layout
-from effprobe.comparison.accuracy import read_scores
-from effprobe.comparison.measuring import inspect, measure
+from effprobe.comparison.accuracy import measured_scores, read_scores
+from effprobe.comparison.measuring import check, inspect, measure
 from effprobe.comparison.preparing import prepared_seats, require_some
 from effprobe.comparison.published import published_for
 from effprobe.options import command_line, whole_number
@@ -30,6 +31,10 @@ def compare(
     classes: int | None = None,
     weights: AnyPath | Sequence[AnyPath] | None = None,
     trust: bool = False,
+    data: AnyPath | None = None,
+    preprocess: AnyPath | None = None,
+    metric: str | None = None,
+    output_kind: str | Sequence[str] | None = None,
     accuracy: AnyPath | None = None,
     device: str | Sequence[str] | None = None,
     backend: str | Sequence[str] | None = None,
@@ -58,6 +63,8 @@ def compare(
     """
     watch = Stopwatch()
     request = Request.of(locals())
+    sampling = {"data": data, "preprocess": preprocess, "metric": metric}
+    criteria = Criteria.parse(sampling | {"output_kind": output_kind})
     asked = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=max_time)
     settings = replace(
         asked, calls=whole_number("--calls", calls, 0, _MOST_CALLS), whole_models=True
@@ -68,7 +75,7 @@ def compare(
 
     with scratch_folder() as scratch:
         field = entrants.Field.of(models, name, weights, scratch, classes=classes, trust=trust)
-        subjects = field.subjects(inputs, scratch)
+        subjects = field.subjects(inputs, scratch, data, preprocess)
         targets = layout.targets_for(request, subjects, _MOST_ROWS)
         scores = None if accuracy is None else read_scores(Path(accuracy).expanduser(), field.names)
         if destination:
@@ -78,6 +85,7 @@ def compare(
             machine = engine.machine()
             groups = layout.grouped(seats)
             inspect(engine, seats)
+            check(engine, seats, criteria)
             stopped_by = measure(engine, list(groups.values()))
 
     require_some(seats)
@@ -86,6 +94,8 @@ def compare(
         **field.as_options(inputs),
         "classes": classes,
         "trust": trust,
+        **entrants.data_options(sampling),
+        "output_kind": output_kind,
         "accuracy": accuracy and shareable_path(accuracy),
         **request.as_options(),
         "calls": calls or None,
@@ -101,7 +111,7 @@ def compare(
         machine=machine,
         notices=engine.notices,
         rows=[seat.row(group) for group, seats in groups.items() for seat in seats],
-        scores=scores or published_scores,
+        scores=scores or measured_scores(seats) or published_scores,
         published=speeds,
     )
     keep(result, destination, overwrite=overwrite, stopped_by=stopped_by)

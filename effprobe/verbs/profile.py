@@ -35,6 +35,8 @@ def profile(
     classes: int | None = None,
     weights: AnyPath | Sequence[AnyPath] | None = None,
     trust: bool = False,
+    data: AnyPath | None = None,
+    preprocess: AnyPath | None = None,
     device: str | Sequence[str] | None = None,
     backend: str | Sequence[str] | None = None,
     mode: str | Sequence[str] | None = None,
@@ -64,7 +66,7 @@ def profile(
 
     with scratch_folder() as scratch:
         field = entrants.Field.of(models, name, weights, scratch, classes=classes, trust=trust)
-        subjects = field.subjects(inputs, scratch)
+        subjects = field.subjects(inputs, scratch, data, preprocess)
         targets = layout.targets_for(request, subjects, _MOST_ROWS)
         if destination:
             folder.check(destination, FILE_NAMES, overwrite=overwrite)
@@ -93,6 +95,7 @@ def profile(
         **field.as_options(inputs),
         "classes": classes,
         "trust": trust,
+        **entrants.data_options({"data": data, "preprocess": preprocess}),
         **request.as_options(),
         "mode": mode and request.mode,
         **settings.as_options(),
@@ -132,8 +135,7 @@ def _row(
         label=", ".join(label),
         target=seat.case.target,
         baseline=seat.baseline,
-        input=seat.input,
-        stored_precision=seat.subject.stored_precision,
+        **seat.basis,
         cost=seat.prepared.cost,
         failure=seat.failure,
     )

@@ -1,4 +1,4 @@
-"""`effprobe.report`: draw saved results again, or set them side by side."""
+"""`effprobe.report`: draw saved results again, set them side by side, or draw a history."""
 
 import shlex
 from collections.abc import Sequence
@@ -9,14 +9,17 @@ from typing import Any
 from effprobe.comparison.accuracy import read_scores
 from effprobe.errors import UsageError
 from effprobe.report.comparison import Comparison
+from effprobe.report.history import History
 from effprobe.report.loading import Saved, load
 from effprobe.report.result import Result
 from effprobe.report.side_by_side import SideBySide
+from effprobe.report.vetting import Vetting
 from effprobe.results.privacy import shareable_path
 
 Given = str | PathLike[str] | Saved
 
-_MOST_RUNS = 50
+_MOST_RUNS = 1000
+_MOST_SIDE_BY_SIDE = 50
 
 
 def report(
@@ -34,7 +37,7 @@ def report(
     loaded: list[Saved] = [
         load(each) if isinstance(each, str | PathLike) else each for each in given
     ]
-    result = loaded[0] if len(loaded) == 1 else _side_by_side(loaded)
+    result = loaded[0] if len(loaded) == 1 else _together(loaded)
     if accuracy is not None:
         if not isinstance(result, Comparison):
             raise UsageError("--accuracy goes with one result of effprobe compare.")
@@ -47,10 +50,17 @@ def report(
     return result
 
 
-def _side_by_side(results: list[Saved]) -> SideBySide:
-    runs = [x for each in results for x in (each.runs if isinstance(each, SideBySide) else [each])]
-    if len(set(map(type, runs))) > 1 or not isinstance(runs[0], Comparison | Result):
+def _together(results: list[Saved]) -> SideBySide | History:
+    runs: list[Any] = []
+    for each in results:
+        runs += each.runs if isinstance(each, SideBySide | History) else [each]
+    if len(set(map(type, runs))) > 1 or not isinstance(runs[0], Comparison | Result | Vetting):
         raise UsageError(
-            "Results go side by side only if all are from compare, or all from guidelines."
+            "Results go side by side only if all are from compare, all from guidelines or all "
+            "from vet."
         )
+    if isinstance(runs[0], Vetting):
+        return History(runs=sorted(runs, key=lambda run: run.started))
+    if len(runs) > _MOST_SIDE_BY_SIDE:
+        raise UsageError(f"At most {_MOST_SIDE_BY_SIDE} results go side by side, not {len(runs)}.")
     return SideBySide.model_validate({"runs": runs})

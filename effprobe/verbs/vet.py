@@ -1,26 +1,25 @@
 """`effprobe.vet`: whether a model is fit to deploy, and what to change if it is not."""
 
 import contextlib
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from effprobe.backends.base import BACKENDS
 from effprobe.backends.targets import Request, contradiction
-from effprobe.comparison.entrants import Field, input_sizes
-from effprobe.comparison.layout import Seat, unfit
+from effprobe.checks.criteria import Criteria
+from effprobe.comparison.entrants import data_options
+from effprobe.comparison.layout import unfit
 from effprobe.comparison.preparing import prepared_seats
 from effprobe.errors import CannotRun, UsageError
 from effprobe.layers.clock import clock_modules
-from effprobe.models.onnx_file import OnnxFile
-from effprobe.models.reference import OnnxModel, resolve
+from effprobe.models.git import current_commit
+from effprobe.models.reference import OnnxModel
 from effprobe.models.subject import Subject
-from effprobe.options import choices, command_line, share
+from effprobe.options import choices, command_line
 from effprobe.report import folder
 from effprobe.report.vetting import FILE_NAMES, Vetting
 from effprobe.results.privacy import shareable_path
-from effprobe.results.records import Failure
 from effprobe.results.target import Target
 from effprobe.scratch import scratch_folder
 from effprobe.system import has_glibc
@@ -31,12 +30,12 @@ from effprobe.verbs.starting import started
 from effprobe.vet import asking, budgets, checks, findings
 from effprobe.vet.advising import advise
 from effprobe.vet.asking import VetOptions
+from effprobe.vet.casting import ROLES, cast, staged_original
 from effprobe.vet.exploring import explore
 from effprobe.vet.gating import Gating
-from effprobe.vet.outputs import by_name
 
 _MAX_TIME_S = 60.0
-_ROLES = ("baseline", "original")
+_CRITERIA = ("tolerance", "min_agreement", "max_drop", "output_kind", "show_samples")
 
 
 def vet(
@@ -58,14 +57,14 @@ def vet(
     given = Settings.parse(**{x: asked[x] for x in ("seed", "allocator", "timeout", "max_time")})
     settings = replace(given, max_time_s=given.max_time_s or _MAX_TIME_S, whole_models=True)
     limits = budgets.Budgets.parse(asked)
-    tolerance = None if asked["tolerance"] is None else share("--tolerance", asked["tolerance"])
+    criteria = Criteria.parse(asked)
     codes = {code.lower(): code for code in (*findings.CODES, *checks.WAIVABLE)}
     ignored = [codes[word] for word in choices("--ignore", asked["ignore"], list(codes))]
     destination = None if out is None else Path(out).expanduser()
 
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
-        field, subjects = _cast(model, asked, scratch)
+        field, subjects = cast(model, asked, scratch)
         timed = [subjects[role] for role in ("baseline", "model") if role in subjects]
         target = _target(request, timed)
         if destination:
@@ -84,11 +83,9 @@ def vet(
         _require_target(engine, target)
         machine = engine.machine()
         *others, seat = seats = prepared_seats(engine, timed, [target], request)
-        original = _staged(engine, subjects.get("original"), seat, request)
-        gating = Gating(
-            engine, seat, next(iter(others), None), original, limits, tolerance, ignored
-        )
-        gates = gating.gates()
+        original = staged_original(engine, subjects.get("original"), seat, request)
+        gating = Gating(engine, seat, next(iter(others), None), original, limits, criteria, ignored)
+        gates, answers = gating.gates()
         ran = bool(seat.measurement.latency_ms)
         found, costless, notices = (
             advise(engine, unpinned, seat, ignored, scratch) if ran else ([], [], [])
@@ -97,10 +94,11 @@ def vet(
 
     references = dict(zip(subjects, field.references, strict=True))
     repeated = {
-        **{role: references.get(role) for role in _ROLES},
+        **{role: references.get(role) for role in ROLES},
         "weights": asked["weights"] and shareable_path(asked["weights"]),
         "input": field.as_options(asked["inputs"])["input"],
-        **{x: asked[x] for x in ("classes", "trust", *budgets.OPTIONS, "tolerance", "explore")},
+        **data_options(asked),
+        **{x: asked[x] for x in ("classes", "trust", *budgets.OPTIONS, *_CRITERIA, "explore")},
         "ignore": ignored,
         **request.as_options(),
         **given.as_options(),
@@ -120,6 +118,8 @@ def vet(
         notices=[*notices, *engine.notices],
         rows=[replace(each, label=each.subject.name).row("vet") for each in seats],
         gates=gates,
+        answers=answers,
+        commit=current_commit(Path.cwd()),
         findings=found,
         costless=costless,
         exploration=exploration,
@@ -135,29 +135,6 @@ def assert_fit(model: object, **options: Any) -> Vetting:
     result = vet(model, **options)
     result.assert_passed()
     return result
-
-
-def _cast(
-    model: object, asked: Mapping[str, Any], scratch: Path
-) -> tuple[Field, dict[str, Subject]]:
-    models = {"model": model} | {role: asked[role] for role in _ROLES if asked[role] is not None}
-    if any(isinstance(each, list | tuple | Mapping) for each in models.values()):
-        raise UsageError("vet takes one model, one baseline and one original.")
-    if len(input_sizes(asked["inputs"])) > 1:
-        raise UsageError("vet works at one size. Give each --input once.")
-    # An ONNX file has its own, so they are then those of what it was exported from.
-    takers = (x for x in ("model", "original", "baseline") if x in models)
-    taker = next((x for x in takers if not isinstance(resolve(models[x]), OnnxModel)), "model")
-    weights = [(role == taker and asked["weights"]) or "" for role in models]
-    field = Field.of(
-        list(models.values()),
-        None,
-        weights,
-        scratch,
-        classes=asked["classes"],
-        trust=asked["trust"],
-    )
-    return field, dict(zip(models, field.subjects(asked["inputs"], scratch), strict=True))
 
 
 def _target(request: Request, timed: list[Subject]) -> Target:
@@ -178,25 +155,3 @@ def _require_target(engine: Engine, target: Target) -> None:
     needed = target.model_copy(update={"precision": "fp32"}) if emulated else target
     if refused := engine.refusals([needed]):
         raise CannotRun(refused[needed])
-
-
-def _staged(
-    engine: Engine, original: Subject | None, seat: Seat, request: Request
-) -> Subject | None:
-    if original is None or seat.settled is None:
-        return None
-    ours = seat.settled.inputs
-    shapes: object = [each.sizes for each in ours]
-    if original.onnx_file:
-        theirs = [each.name for each in OnnxFile.read(original.onnx_file).inputs]
-        shapes = [each.sizes for each in by_name(ours, [each.name for each in ours], theirs)]
-    try:
-        sized = replace(original, given=original.given or shapes)
-        (staged,) = engine.stage([sized], [*request.batch] or [None])
-    except UsageError as error:
-        raise UsageError(f"The original, {original.name}: {error}") from None
-    if isinstance(staged, Failure):
-        raise CannotRun(f"{original.name} cannot be built. {staged.detail}")
-    if sorted(x.sizes for x in staged.inputs_at_any_batch()) != sorted(x.sizes for x in ours):
-        raise UsageError(f"{original.name} takes other inputs than {seat.subject.name}.")
-    return staged

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from effprobe.errors import UsageError
+from effprobe.models.user_code import FUNCTION
 from effprobe.option_files import keywords_from, read_toml, relative_to
 from effprobe.options import suggestion
 
@@ -18,6 +19,8 @@ class VetOptions(TypedDict, total=False):
     classes: int | None
     weights: str | PathLike[str] | None
     trust: bool
+    data: str | PathLike[str] | None
+    preprocess: str | PathLike[str] | None
     max_latency: str | None
     max_p99: str | None
     min_throughput: str | None
@@ -28,6 +31,11 @@ class VetOptions(TypedDict, total=False):
     max_flops: str | float | None
     max_memory_access: str | None
     tolerance: str | None
+    min_agreement: str | None
+    max_drop: str | None
+    metric: str | None
+    output_kind: str | Sequence[str] | None
+    show_samples: bool
     ignore: str | Sequence[str] | None
     explore: bool
     device: str | None
@@ -47,10 +55,12 @@ class VetOptions(TypedDict, total=False):
 
 
 DEFAULTS: dict[str, Any] = dict.fromkeys(VetOptions.__annotations__) | {
-    **{"trust": False, "explore": False, "channels_last": False},
+    **{"trust": False, "explore": False, "show_samples": False, "channels_last": False},
     **{"tf32": True, "cudnn_search": True, "seed": 0, "allocator": "pinned"},
 }
 _PROJECT = "pyproject.toml"
+_HEADING = ["tool", "effprobe", "vet"]
+_ZOOS = ("hf:", "timm:", "torchvision:")
 
 
 def merged(
@@ -76,7 +86,8 @@ def _nearest_project() -> Path | None:
 
 def _stored(path: Path, *, named: bool) -> dict[str, Any]:
     table: Any = read_toml(path)
-    if path.name == _PROJECT or "tool" in table:
+    if path.name == _PROJECT or "tool" in map(str.lower, table):
+        _refuse_stray_options(table, [], path)
         table = _below(_below(table, "tool"), "effprobe")
         keywords_from(
             {k: x for k, x in table.items() if k.lower() != "vet"}, {}, f"{path}, [tool.effprobe]"
@@ -87,9 +98,44 @@ def _stored(path: Path, *, named: bool) -> dict[str, Any]:
         raise UsageError(
             f"{path} has no options. Put them at its top, or under [tool.effprobe.vet]."
         )
-    return relative_to(path.parent, keywords_from(table, DEFAULTS, str(path)))
+    options = keywords_from(table, DEFAULTS, str(path))
+    if not named:
+        _refuse_code(options, path)
+    return relative_to(path.parent, options)
+
+
+def _refuse_stray_options(table: Mapping[str, Any], heading: list[str], path: Path) -> None:
+    """Under a mistyped heading, they would be taken for another tool's."""
+    place = f"under [{'.'.join(heading)}]" if heading else "at the top"
+    words = [word.strip().lower() for word in heading]
+    if words == _HEADING[:2] and heading == [word.strip() for word in heading]:
+        return
+    like_our_name = any(suggestion(word, ["effprobe"], cutoff=0.75) for word in words)
+    is_ours = like_our_name and "vet" in words
+    may_be_ours = like_our_name or "vet" in words or not heading
+    for key, value in table.items():
+        if isinstance(value, dict):
+            if len(heading) < len(_HEADING):
+                _refuse_stray_options(value, [*heading, key], path)
+        elif is_ours or (may_be_ours and _is_option(key)):
+            raise UsageError(f"{path} has {key} {place}. Put it under [tool.effprobe.vet].")
+
+
+def _is_option(key: str) -> bool:
+    return key.strip().lower().replace("-", "_") in {*DEFAULTS, "input"}
+
+
+def _refuse_code(options: Mapping[str, Any], path: Path) -> None:
+    """Nobody named this file, so nothing in it may run."""
+    for name in ("preprocess", "metric"):
+        if FUNCTION.fullmatch(text := str(options.get(name))) and not text.startswith(_ZOOS):
+            raise UsageError(
+                f"{path} names code to run, in {name}. If you trust it, add --config {path}."
+            )
 
 
 def _below(table: Mapping[str, Any], name: str) -> dict[str, Any]:
-    found = (x for key, x in table.items() if key.lower() == name and isinstance(x, dict))
-    return next(found, {})
+    found = [x for key, x in table.items() if key.lower() == name]
+    if len(found) > 1 or not all(isinstance(each, dict) for each in found):
+        raise UsageError(f"A TOML file needs one table called {name}, as in [tool.effprobe.vet].")
+    return next(iter(found), {})

@@ -1,7 +1,7 @@
 """The budgets of a vet, and the gate that each one makes of a measurement."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from effprobe.results.vetting import Gate, Status
 
 # With fewer, the interval of a p99 has no upper end.
 CALLS_FOR_P99 = 600
+MORE_TIME = " A longer --max-time may decide it."
 
 
 def _ms(option: str, given: object) -> float:
@@ -53,6 +54,9 @@ class Budgets:
             raise UsageError("--max-slowdown needs a model to be slower than. Add --baseline.")
         return cls(limits)
 
+    def without(self, codes: Container[str]) -> "Budgets":
+        return Budgets({code: limit for code, limit in self.limits.items() if code not in codes})
+
     def is_open(self, replicates: Sequence[Replicate], batch: int) -> bool:
         """More timing could still change the verdict."""
         statuses = {gate.status for gate in self.timing_gates(replicates, batch)}
@@ -71,10 +75,9 @@ class Budgets:
             gates.append(_timed("p99", *p99, limits["p99"], milliseconds))
         if "throughput" in limits:
             longest_ms = 1e3 * batch / limits["throughput"]
+            mean = statistics.mean_ms(replicates), statistics.mean_interval(replicates)
             gates.append(
-                _timed(
-                    "throughput", *latency, longest_ms, lambda ms: f"{digits(1e3 * batch / ms)}/s"
-                )
+                _timed("throughput", *mean, longest_ms, lambda ms: f"{digits(1e3 * batch / ms)}/s")
             )
         if "slowdown" in limits and (ratio := statistics.ratio(replicates)):
             interval = (ratio.low, ratio.high) if ratio.low and ratio.high else None
@@ -144,7 +147,7 @@ def _timed(
         code=code,
         status=status,
         evidence=f"{found}, against {side} {shown(limit)}."
-        + " A longer --max-time may decide it." * (status == "undecided"),
+        + (MORE_TIME if status == "undecided" else ""),
         used=value and value / limit,
         low=low / limit or None,
         high=None if math.isinf(high) else high / limit,

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 from typing import get_args
 
-from effprobe.backends.base import BACKENDS
+from effprobe.backends.base import BACKENDS, original_target
 from effprobe.backends.export import graph_path
 from effprobe.backends.targets import Request, contradiction
 from effprobe.comparison.layout import Seat, unfit
@@ -14,8 +14,6 @@ from effprobe.models.onnx_file import OnnxFile
 from effprobe.results.records import Failure
 from effprobe.results.target import Mode, Precision, Target
 from effprobe.results.vetting import Exploration, Trial
-from effprobe.timing import parity
-from effprobe.vet import checks
 from effprobe.vet.gating import Gating
 from effprobe.vet.recipes import code_for
 
@@ -86,14 +84,16 @@ def _is_static(seat: Seat, seed: int) -> bool:
 
 
 def _checked(gating: Gating, seat: Seat, label: str) -> Trial:
-    subject, case = seat.subject, seat.case
-    if not seat.failure and case.target == parity.original_target(subject, case.target):
+    target = seat.case.target
+    if not seat.failure and target == original_target(seat.subject, target):
         return Trial(label=label, output_error=0.0)
-    found = seat.failure or gating.examined(case, subject)
+    # A setting has to keep the model's own answers, whatever that owes to other models.
+    criteria = replace(gating.criteria, show_samples=False)
+    alone = replace(gating, original=None, baseline=None, criteria=criteria)
+    found = seat.failure or alone.examined(target)
     if isinstance(found, Failure):
         return Trial(label=label, problem=found.detail)
-    gate = checks.parity_gate(found.inputs, gating.tolerance_on(case.target), "the original")
-    error = max(each.error or 0 for each in found.inputs)
-    return Trial(
-        label=label, output_error=error, problem=None if gate.status == "pass" else gate.evidence
-    )
+    examined, gates = found
+    problems = (x.evidence for x in gates if x.status != "pass" and x.code != "dynamic")
+    error = examined.checked.answers.agreements[0].error
+    return Trial(label=label, output_error=error, problem=next(problems, None))

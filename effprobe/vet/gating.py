@@ -4,24 +4,28 @@ import functools
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from effprobe.checks import gates as answer_checks
+from effprobe.checks.criteria import Criteria
+from effprobe.checks.jobs import run_check
 from effprobe.comparison.layout import Seat
 from effprobe.comparison.measuring import inspect, measure
 from effprobe.errors import UsageError
 from effprobe.models.subject import Subject
+from effprobe.report.text import in_bytes
 from effprobe.results import agreement
+from effprobe.results.answers import Answers
 from effprobe.results.records import Failure
 from effprobe.results.target import Target
 from effprobe.results.vetting import Gate
-from effprobe.timing import parity
 from effprobe.timing.engine import Engine
-from effprobe.timing.messages import Lost
-from effprobe.timing.plan import Case
 from effprobe.vet import checks
-from effprobe.vet.budgets import CALLS_FOR_P99, Budgets
-from effprobe.vet.outputs import Examined, examine
+from effprobe.vet.budgets import CALLS_FOR_P99, MORE_TIME, Budgets
+from effprobe.vet.examining import Examined, VetJob, examine
+from effprobe.vet.references import relatives_of
 
 # Of --max-time, what the calls for a p99 may take in the first look.
 _SHARE_FOR_P99 = 0.3
+_TIMING_GATES = ("latency", "p99", "throughput")
 
 
 @dataclass(frozen=True)
@@ -32,29 +36,17 @@ class Gating:
     original: Subject | None
     """What the user says that the model was converted from."""
     budgets: Budgets
-    tolerance: float | None
+    criteria: Criteria
     waived: Collection[str]
 
-    def gates(self) -> list[Gate]:
-        model, baseline = self.model, self.baseline
-        for seat in filter(None, (model, baseline)):
-            if seat.failure and seat.failure.kind == "wrong input":
-                raise UsageError(f"{seat.subject.name}: {seat.failure.detail}")
-        if (
-            baseline
-            and "slowdown" in self.budgets.limits
-            and not (model.failure or baseline.failure)
-        ):
-            ours, theirs = (each.case.target.batch for each in (model, baseline))
-            if ours != theirs:
-                raise UsageError(
-                    f"The model takes a batch of {ours} and its baseline one of {theirs}, so "
-                    "--max-slowdown would compare unlike work. Give both the same."
-                )
+    def gates(self) -> tuple[list[Gate], Answers | None]:
+        model = self.model
+        self._require_like_work()
         examined, checked = self._check_outputs()
-        if examined:
+        doubts = self._doubts(examined) if examined else {}
+        if examined and not model.failure:
             inspect(self.engine, [model])
-            self._time(min(each.call_ms for each in examined.inputs if each.call_ms))
+            self._time(examined.checked.call_ms, self.budgets.without(doubts))
         timed = model.measurement.replicates if model.measurement.latency_ms else None
         budgeted = [
             *(self.budgets.timing_gates(timed, model.case.target.batch) if timed else []),
@@ -62,16 +54,53 @@ class Gating:
         ]
         if model.measurement.ratio is None:  # the baseline fell, and left it beside itself
             budgeted = [gate for gate in budgeted if gate.code != "slowdown"]
+        budgeted = [_doubted(gate, doubts.get(gate.code)) for gate in budgeted]
         gates = [*budgeted, *self.budgets.unmeasured(budgeted), *self._running(), *checked]
-        return [gate for gate in gates if gate.code not in self.waived]
+        answers = examined.checked.answers if examined else None
+        return [gate for gate in gates if gate.code not in self.waived], answers
 
-    def examined(self, case: Case, original: Subject | None) -> Examined | Failure:
-        self.engine.progress("Checking outputs", 0.0)
-        found = self.engine.run(examine, (case, original, self.engine.settings.seed))[-1]
-        return found.failure if isinstance(found, Lost) else found
+    def examined(self, target: Target) -> tuple[Examined, list[Gate]] | Failure:
+        """The model's answers on a target, and the gates on them."""
+        model, subject = self.model, self.model.subject
+        relatives = list(relatives_of(self.engine, model, target, self.original, self.baseline))
+        references = [each.reference(subject, target) for each in relatives]
+        owed = bool(relatives) and relatives[0].kinship in ("original", "same weights")
+        rounding = references[0].rounding if owed else None
+        job = VetJob(
+            subject,
+            target,
+            references,
+            self.criteria,
+            self.engine.settings.seed,
+            tolerance=rounding and (self.criteria.tolerance or rounding),
+            has_budgets=bool(self.budgets.limits),
+        )
+        found = run_check(self.engine, examine, job)
+        if isinstance(found, Failure):
+            return found
+        quantized = agreement.tolerance(target, subject.stored_precision) is None
+        gates = [answer_checks.finite_gate(found.checked)]
+        if subject.inputs(target.batch) and gates[0].status != "fail":
+            gates.append(answer_checks.responds_gate(found.checked, quantized=quantized))
+        relations = [each.relation(model, target) for each in relatives]
+        gates += answer_checks.answer_gates(found.checked, relations, self.criteria)
+        if found.sizes:
+            gates.append(checks.dynamic_gate(found.sizes))
+        return found, gates
 
-    def tolerance_on(self, target: Target) -> float:
-        return self.tolerance or agreement.tolerance(target, self.model.subject.stored_precision)
+    def _require_like_work(self) -> None:
+        model, baseline = self.model, self.baseline
+        for seat in filter(None, (model, baseline)):
+            if seat.failure and seat.failure.kind == "wrong input":
+                raise UsageError(f"{seat.subject.name}: {seat.failure.detail}")
+        if not baseline or "slowdown" not in self.budgets.limits:
+            return
+        ours, theirs = (each.case.target.batch for each in (model, baseline))
+        if ours != theirs and not (model.failure or baseline.failure):
+            raise UsageError(
+                f"The model takes a batch of {ours} and its baseline one of {theirs}, so "
+                "--max-slowdown would compare unlike work. Give both the same."
+            )
 
     def _running(self) -> list[Gate]:
         model, baseline, target = self.model, self.baseline, self.model.case.target
@@ -91,65 +120,53 @@ class Gating:
         return gates
 
     def _check_outputs(self) -> tuple[Examined | None, list[Gate]]:
-        model, case = self.model, self.model.case
+        model, target = self.model, self.model.case.target
         if model.failure:
             # A CPU that is too slow in a precision to be timed still shows what it does to outputs.
-            lowered = case.target.precision in ("fp16", "bf16") and not case.target.on_cuda
-            if (
-                not (lowered and model.settled and not model.subject.onnx_file)
-                or model.prepared.failure
-            ):
+            lowered = target.precision in ("fp16", "bf16") and not target.on_cuda
+            can_emulate = lowered and model.settled and not model.subject.onnx_file
+            if not can_emulate or model.prepared.failure:
                 return None, []
-            case = replace(case, target=case.target.model_copy(update={"backend": "torch"}))
-        converted = case.target != parity.original_target(model.subject, case.target)
-        guessed = None if self.original or converted else self._baseline_as_original()
-        original = self.original or guessed or (model.subject if converted else None)
-        found = self.examined(case, original)
+            target = target.model_copy(update={"backend": "torch"})
+        if self.baseline:  # one that dies must not take the model's check with it
+            inspect(self.engine, [self.baseline])
+        found = self.examined(target)
         if isinstance(found, Failure):
             model.failure = model.failure or found
             return None, []
-        generated = any(x.values is None for x in model.subject.inputs(case.target.batch))
-        gates = [checks.finite_gate(found.inputs, generated=generated)]
-        tolerance: float | None = self.tolerance_on(case.target)
-        if guessed and checks.are_unrelated(found):
-            gates.append(self._unrelated())
-            tolerance = None
-        elif original and tolerance:
-            name = "the original" if original is model.subject else original.name
-            calibrated = generated and model.subject.stored_precision in ("int8", "int4")
-            hint = " It was made for real inputs, so give some with --input FILE.npz." * calibrated
-            gates.append(checks.parity_gate(found.inputs, tolerance, name, hint))
-        if found.sizes:
-            gates.append(checks.dynamic_gate(found.sizes, tolerance))
-        return None if model.failure else found, gates
+        return found
 
-    def _baseline_as_original(self) -> Subject | None:
-        """One with the same arithmetic, of which the model is an export or a lower precision."""
-        model, baseline = self.model, self.baseline
-        if not (baseline and model.prepared.cost and baseline.prepared.cost):
-            return None
-        ours, theirs = model.subject, baseline.subject
-        lowered = ours.stored_precision and not theirs.stored_precision
-        exported = ours.onnx_file and not theirs.onnx_file and not baseline.row("").random_weights
-        shapes = [
-            [x.shape for x in each.settled.inputs] for each in (model, baseline) if each.settled
-        ]
-        alike = model.prepared.cost.madds == baseline.prepared.cost.madds and shapes[0] == shapes[1]
-        return theirs if alike and (lowered or exported) else None
+    def _doubts(self, examined: Examined) -> dict[str, str]:
+        """By a budget's code: why what is measured here may not be what users will see."""
+        doubts, subject, cost = {}, self.model.subject, self.model.prepared.cost
+        real = examined.checked.answers.real
+        varies = (cost and cost.depends_on_values) or (examined.checked.shapes_vary and not real)
+        if varies and (not real or subject.random_weights):
+            made_up = "its weights are random" if real else "those were made up"
+            remedy = "the trained weights" if real else "real samples with --data"
+            why = f"But its work depends on values, and {made_up}. Give {remedy}."
+            doubts = dict.fromkeys((*_TIMING_GATES, "memory", "flops", "memory-access"), why)
+        if examined.kept_bytes:
+            why = (
+                f"But it keeps {in_bytes(examined.kept_bytes)} more with every call, so this "
+                "depends on how long it has run. Clear its cache in each call, or mend the leak."
+            )
+            doubts |= dict.fromkeys((*_TIMING_GATES, "slowdown", "memory"), why)
+        return doubts
 
-    def _unrelated(self) -> Gate:
-        evidence = (
-            "It has the baseline's layers, but unrelated outputs. If its weights are meant to be "
-            "others, name their source with --original, or add --ignore parity."
-        )
-        return Gate(code="parity", status="undecided", evidence=evidence)
-
-    def _time(self, call_ms: float) -> None:
+    def _time(self, call_ms: float, decidable: Budgets) -> None:
         model, settings = self.model, self.engine.settings
-        model.is_open = functools.partial(self.budgets.is_open, batch=model.case.target.batch)
-        if "p99" in self.budgets.limits:
+        model.is_open = functools.partial(decidable.is_open, batch=model.case.target.batch)
+        if "p99" in decidable.limits:
             affordable = _SHARE_FOR_P99 * 1e3 * (settings.max_time_s or 0) / call_ms
             settings = replace(settings, calls=min(CALLS_FOR_P99, round(affordable)))
         seats = [*filter(None, [self.baseline]), model]
         if not model.failure and (stopped_by := measure(self.engine, [seats], settings)):
             raise stopped_by
+
+
+def _doubted(gate: Gate, why: str | None) -> Gate:
+    if why is None:
+        return gate
+    measured = gate.evidence.removesuffix(MORE_TIME)
+    return gate.model_copy(update={"status": "undecided", "evidence": f"{measured} {why}"})

@@ -36,6 +36,8 @@ class _Chain:
     scratch: Path
     dtype: str
 
+    dataset = None
+
     def network(self, seed: int) -> "Network":
         return self.stack.network(seed)
 

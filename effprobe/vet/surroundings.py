@@ -1,6 +1,5 @@
 """Findings that lie in no layer: kernel launches, the file's inputs, and the allocator."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -66,10 +65,7 @@ def _write_without(job: tuple[Path, Path], supervision: Supervision) -> Iterator
     import onnx
 
     source, destination = job
-    for file in OnnxFile.read(source).files:
-        copy = destination.parent / file.relative_to(source.parent)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+    OnnxFile.read(source).copy_to(destination)
     model = onnx.load(source, "protobuf", load_external_data=False)
     weights = {each.name for each in model.graph.initializer}
     real = [each for each in model.graph.input if each.name not in weights]

@@ -1,4 +1,4 @@
-"""Transformers models, built from their configuration. No weights are downloaded."""
+"""Transformers models, from their configuration alone or with their published weights."""
 
 import re
 from dataclasses import replace
@@ -8,18 +8,20 @@ from typing import Any
 from effprobe.errors import UsageError, first_line
 from effprobe.models.inputs import BATCH, Input
 from effprobe.models.network import Network, parameters_of
-from effprobe.models.sources.zoos import library
+from effprobe.models.reference import name_and_class
+from effprobe.models.sources.zoos import downloading, library
 from effprobe.options import suggestion
 
 # Heads for pre-training are not deployed, so such a checkpoint stands for its encoder.
 _PRETRAINING_HEADS = ("ForMaskedLM", "ForPreTraining")
 
 
-def from_hugging_face(text: str, classes: int | None, *, trust: bool) -> Network:
+def from_hugging_face(
+    text: str, classes: int | None, *, trust: bool, pretrained: bool = False
+) -> Network:
     """`text` is a name on the hub or a folder, and may end in `:ClassName`."""
     transformers = library("transformers")
-    match = re.fullmatch(r"(.+):(\w+)", text)
-    name, chosen = match.groups() if match else (text, None)
+    name, chosen = name_and_class(text)
     config = _configuration(transformers, name, trust=trust)
     if classes:
         config.num_labels = classes
@@ -28,11 +30,29 @@ def from_hugging_face(text: str, classes: int | None, *, trust: bool) -> Network
         hint = suggestion(chosen, dir(transformers))
         raise UsageError(f"transformers has no model class called {chosen}.{hint}")
     kind = getattr(transformers, chosen or next(iter(stated), ""), transformers.AutoModel)
-    if hasattr(kind, "from_config"):
+    if pretrained:
+        module = _pretrained(kind, name, config, trust=trust)
+    elif hasattr(kind, "from_config"):
         module = kind.from_config(config, trust_remote_code=trust)
     else:
         module = kind._from_config(config)
     return replace(transformers_network(module), remark=f"the class {type(module).__name__}")
+
+
+def _pretrained(kind: Any, name: str, config: Any, *, trust: bool) -> Any:
+    with downloading(f"hf:{name}"):
+        module, report = kind.from_pretrained(
+            config.name_or_path, config=config, trust_remote_code=trust, output_loading_info=True
+        )
+    missing = sorted(report["missing_keys"])
+    if missing and all(key.startswith("pooler.") for key in missing):
+        module.pooler, missing = None, []  # it was never trained, so its output would be noise
+    if missing:
+        raise UsageError(
+            f"hf:{name} has no published weights for {missing[0]}, which {kind.__name__} needs. "
+            "Choose another class, or judge its speed alone with --weights random."
+        )
+    return module
 
 
 def transformers_network(module: Any) -> Network:
@@ -68,9 +88,9 @@ def _input(name: str, config: Any) -> Input:
     if name.endswith("input_ids"):
         length = "target_length" if name.startswith("decoder") else "sequence_length"
         text = config.get_text_config()
-        vocabulary = getattr(text, "vocab_size", Input.vocabulary)
+        vocabulary = getattr(text, "vocab_size", None)
         end = getattr(text, "eos_token_id", None)
-        last_id = end if isinstance(end, int) and end < vocabulary else None
+        last_id = end if isinstance(end, int) and end < (vocabulary or 0) else None
         return Input(name, (BATCH, length), "int64", vocabulary=vocabulary, last_id=last_id)
     if name == "pixel_values":
         vision = getattr(config, "vision_config", None) or getattr(config, "encoder", config)

@@ -13,7 +13,7 @@ def from_object(model: object, example: object = None) -> Network | None:
     """None if it is no model. Without an example, the inputs are those that the model states."""
     if example is not None and (network := from_object(model)):
         if not is_description(example):
-            return called_with(network.module, example)
+            return called_with(network.module, example).with_examples()
         given = given_inputs(example)
         args, kwargs = [x for x in given if not x.name], {x.name: x for x in given if x.name}
         return called_with(network.module, (tuple(args), kwargs))

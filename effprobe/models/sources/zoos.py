@@ -1,13 +1,15 @@
-"""Models by name from torchvision and timm. Nothing is downloaded."""
+"""Models by name from torchvision and timm."""
 
 import importlib
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 from torch import nn
 
-from effprobe.errors import UsageError
+from effprobe.errors import UsageError, first_line
 from effprobe.models.network import Network, taking
 from effprobe.options import suggestion
 
@@ -25,7 +27,7 @@ def library(name: str) -> ModuleType:
         raise UsageError(f"This model needs {name}. Add it with: pip install {name}") from None
 
 
-def from_torchvision(name: str, classes: int | None) -> Network:
+def from_torchvision(name: str, classes: int | None, *, pretrained: bool = False) -> Network:
     models = library("torchvision").models
     name = known_name("torchvision", name)
     builder = models.get_model_builder(name)
@@ -35,7 +37,11 @@ def from_torchvision(name: str, classes: int | None) -> Network:
         options["weights_backbone"] = None  # the default is a download
     if family == "quantization":
         options["quantize"] = True
-    module = builder(**options)
+    if pretrained:
+        with downloading(f"torchvision:{name}"):
+            module = builder(weights="DEFAULT", progress=False, **options)
+    else:
+        module = builder(**options)
     if family == "optical_flow":
         return taking(module, _FLOW_FRAME, _FLOW_FRAME)
     if family == "detection":
@@ -49,8 +55,23 @@ def from_torchvision(name: str, classes: int | None) -> Network:
     return taking(module, (3, side, side))
 
 
-def from_timm(name: str, classes: int | None) -> Network:
-    return timm_network(library("timm").create_model(known_name("timm", name), num_classes=classes))
+def from_timm(name: str, classes: int | None, *, pretrained: bool = False) -> Network:
+    timm, name = library("timm"), known_name("timm", name)
+    if not pretrained:
+        return timm_network(timm.create_model(name, num_classes=classes))
+    with downloading(f"timm:{name}"):
+        return timm_network(timm.create_model(name, pretrained=True))
+
+
+@contextmanager
+def downloading(model: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UsageError(
+            f"Cannot load the published weights of {model}: {first_line(error)} "
+            "Give them with --weights FILE, or judge its speed alone with --weights random."
+        ) from None
 
 
 def timm_network(module: nn.Module) -> Network:

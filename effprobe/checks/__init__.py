@@ -1,0 +1,1 @@
+"""The one comparison of answers: what each output is, and whether two models agree on it."""

@@ -1,0 +1,106 @@
+"""The models that a vetted one's answers are compared with, and what each is to it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from effprobe.backends.base import original_target
+from effprobe.checks.comparing import Reference
+from effprobe.checks.gates import Kinship, Relation
+from effprobe.comparison.layout import Seat
+from effprobe.models.subject import Subject
+from effprobe.results import agreement
+from effprobe.results.target import Target
+from effprobe.timing.engine import Engine
+from effprobe.vet.examining import weights_digests
+
+# A runtime's own fused operators are counted a little differently.
+_SAME_ARITHMETIC = 0.1
+
+
+@dataclass(frozen=True)
+class Relative:
+    subject: Subject
+    kinship: Kinship
+    same_weights: bool = False
+
+    def reference(self, model: Subject, target: Target) -> Reference:
+        # A copy of a quantized model is no conversion of it.
+        rounding = agreement.tolerance(
+            target, None if self.same_weights else model.stored_precision
+        )
+        if rounding and (theirs := self.subject.stored_precision) and not self.same_weights:
+            own = agreement.tolerance(target, theirs)
+            rounding = own and max(rounding, own)
+        name = "the original" if self.subject is model else self.subject.name
+        return Reference(self.subject, name, rounding)
+
+    def relation(self, seat: Seat, target: Target) -> Relation:
+        model = seat.subject
+        return Relation(
+            self.kinship,
+            quantized=self.reference(model, target).rounding is None,
+            random_weights=model.random_weights or self.subject.random_weights,
+            hidden_branch=_hidden_branch(seat),
+        )
+
+
+def relatives_of(
+    engine: Engine, model: Seat, target: Target, original: Subject | None, baseline: Seat | None
+) -> Iterator[Relative]:
+    subject = model.subject
+    if original:
+        same = bool(subject.stored_precision) and _hold_same_weights(engine, subject, original)
+        yield Relative(original, "original", same)
+    elif target != original_target(subject, target):
+        yield Relative(subject, "original", same_weights=True)
+    # A baseline that does not export still runs as it was written.
+    runs = baseline and (baseline.failure is None or baseline.failure.cause)
+    if baseline and runs and (subject.dataset or _take_same_inputs(model, baseline)):
+        if _hold_same_weights(engine, subject, baseline.subject):
+            yield Relative(baseline.subject, "same weights", same_weights=True)
+        elif not original and _is_conversion(model, baseline):
+            yield Relative(baseline.subject, "likely original")
+        else:
+            yield Relative(baseline.subject, "other")
+
+
+def _hold_same_weights(engine: Engine, one: Subject, other: Subject) -> bool:
+    if (
+        bool(one.onnx_file) != bool(other.onnx_file)
+        or one.stored_precision != other.stored_precision
+    ):
+        return False
+    first, *rest = engine.run(weights_digests, ([one, other], engine.settings.seed))
+    return rest == [first]
+
+
+def _take_same_inputs(model: Seat, baseline: Seat) -> bool:
+    ours, theirs = (x.settled.inputs if x.settled else [] for x in (model, baseline))
+    return sorted(x.sizes for x in ours) == sorted(x.sizes for x in theirs)
+
+
+def _is_conversion(model: Seat, baseline: Seat) -> bool:
+    """It has the baseline's arithmetic, and is an export of it or in a lower precision."""
+    ours, theirs, costs = (
+        model.subject,
+        baseline.subject,
+        (model.prepared.cost, baseline.prepared.cost),
+    )
+    lowered = ours.stored_precision and ours.stored_precision != theirs.stored_precision
+    exported = ours.onnx_file and not theirs.onnx_file and not theirs.random_weights
+    if not (costs[0] and costs[1] and (lowered or exported)):
+        return False
+    return math.isclose(costs[0].madds, costs[1].madds, rel_tol=_SAME_ARITHMETIC)
+
+
+def _hidden_branch(seat: Seat) -> str | None:
+    if not (seat.settled and seat.prepared.cost and seat.prepared.cost.depends_on_values):
+        return None
+    unknown = (
+        each.name or "an input"
+        for each in seat.settled.inputs
+        if each.values is None and each.dtype in ("int32", "int64")
+        if not (each.role or each.vocabulary)
+    )
+    return next(unknown, None)

@@ -1,0 +1,1 @@
+"""What one timed call is, and which values it gets."""
