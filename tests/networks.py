@@ -36,10 +36,14 @@ def open_session(model, target, seed=0):
     return kind(model, target, seed, inspect=True)
 
 
+def first_output(session):
+    return next(iter(session.outputs().values()))
+
+
 def output_of(model, target):
     session = open_session(model, target)
     session.runner(target.mode).call()
-    return session.outputs()[0].astype(np.float32)
+    return first_output(session).astype(np.float32)
 
 
 def relative_error(found, expected):

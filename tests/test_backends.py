@@ -6,7 +6,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 import torch
-from networks import TINY, open_session, output_of
+from networks import TINY, first_output, open_session, output_of
 
 from effprobe import CannotRun, UsageError
 from effprobe.backends import cuda, export, onnx_sessions, onnx_wheels
@@ -127,7 +127,7 @@ def test_a_runner_keeps_its_buffers_alive():
     runner = open_session(TINY, ORT).runner("eager")
     gc.collect()
     runner.call()
-    assert (runner.call.func.__self__.outputs()[0] == output_of(TINY, ORT)).all()
+    assert (first_output(runner.call.func.__self__) == output_of(TINY, ORT)).all()
 
 
 def test_each_runner_restores_its_own_thread_count():

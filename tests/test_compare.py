@@ -20,12 +20,14 @@ from torch import nn
 import effprobe
 from effprobe.backends.base import session_type
 from effprobe.backends.targets import Request
+from effprobe.checks.tensors import TensorError, distance
 from effprobe.comparison import layout
 from effprobe.comparison.entrants import Field, input_sizes
 from effprobe.comparison.published import published_for
 from effprobe.data.staging import staged
 from effprobe.results.target import Target
-from effprobe.timing import inspection, parity, tasks
+from effprobe.timing import inspection, tasks
+from effprobe.workloads.forward import runner_for
 
 QUICK = {"max_time": "0.001s", "progress": False}
 NETS = """
@@ -298,11 +300,13 @@ def test_fresh_weights_give_outputs_of_a_usual_size_that_follow_the_input(tmp_pa
     (subject,) = subjects(tmp_path, name)
     subject = staged(subject, [None], 0)
     session = session_type("torch")(subject, Target(), 0)
-    session.runner("eager").call()
-    outputs = session.outputs()
-    found = parity.check(subject, Target(channels_last=True), 0, outputs)
-    assert 0.01 < outputs[0].std() < 100
-    assert found["output_error"] == 0 and found["input_effect"] > 0.01
+    runner, found = runner_for(subject, session, Target(), 0, "eager"), []
+    for position in (0, 1, 0):
+        runner.prepare(position)
+        runner.call()
+        found.append(session.outputs())
+    assert 0.01 < found[0]["output"].std() < 100
+    assert distance(found[2], found[0]) == 0 and distance(found[1], found[0]) > 0.01
 
 
 def test_only_what_cannot_change_unseen_is_exported_into_the_cache(tmp_path, project):
@@ -317,7 +321,7 @@ def test_only_what_cannot_change_unseen_is_exported_into_the_cache(tmp_path, pro
     [([3, 4, -np.inf], 0), ([3, 5, -np.inf], 0.2), ([3, np.nan, -np.inf], 1e9), ([3, 4], 1e9)],
 )
 def test_the_error_is_relative_to_the_size_of_the_output(found, error):
-    assert parity.relative_error([np.array(found)], [np.array([3, 4, -np.inf])]) == error
+    assert TensorError().add(np.array(found), np.array([3, 4, -np.inf]), 0) == pytest.approx(error)
 
 
 def test_energy_is_the_counters_rise_over_the_calls_that_caused_it(monkeypatch):

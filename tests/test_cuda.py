@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from networks import TINY, Faulty, groups_of, models_of, open_session, output_of, relative_error
+from networks import (
+    TINY,
+    Faulty,
+    first_output,
+    groups_of,
+    models_of,
+    open_session,
+    output_of,
+    relative_error,
+)
 from onnx import TensorProto, helper, save
 from plain_fisher import plain_fisher
 
@@ -58,13 +67,26 @@ def test_each_call_computes_from_the_input_on_the_device(backend, mode):
     session = open_session(TINY, on_cuda(backend=backend, mode="graph"))
     runner = session.runner(mode)
     runner.call()
-    first = session.outputs()[0]
+    first = first_output(session)
     assert session._inputs[0].is_cuda
     session._inputs[0].mul_(2)
     torch.cuda.synchronize()
     runner.launch()
     runner.wait()
-    np.testing.assert_allclose(session.outputs()[0], 2 * first, rtol=1e-5)
+    np.testing.assert_allclose(first_output(session), 2 * first, rtol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_call_computes_from_the_values_that_were_fed(backend, mode):
+    session = open_session(TINY, on_cuda(backend=backend, mode=mode))
+    runner, values = session.runner(mode), np.ones(TINY.input_shape(1), np.float32)
+    found = []
+    for factor in (1, 2):
+        session.feed([factor * values])
+        runner.call()
+        found.append(first_output(session))
+    np.testing.assert_allclose(found[1], 2 * found[0], rtol=1e-5)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

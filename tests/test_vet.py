@@ -4,6 +4,7 @@ import json
 from xml.etree import ElementTree
 
 import faulty
+import numpy as np
 import onnx
 import pytest
 import torch
@@ -70,7 +71,7 @@ def test_a_branch_that_an_export_baked_in_is_caught(tmp_path, role):
     else:
         result = effprobe.vet(file, original=module, **GATES_ONLY)
     assert (result.verdict, statuses(result)["parity"]) == ("fail", "fail")
-    with pytest.raises(AssertionError, match="parity: Outputs differ by 200%"):
+    with pytest.raises(AssertionError, match="parity: .* Relative error: 200%"):
         result.assert_passed()
 
 
@@ -178,7 +179,7 @@ def vetted(file):
 def test_every_budget_has_its_gate(vetted, file):
     assert statuses(vetted) == {
         **dict.fromkeys(["latency", "p99", "throughput", "memory", "params"], "pass"),
-        **dict.fromkeys(["memory-access", "runs", "finite"], "pass"),
+        **dict.fromkeys(["memory-access", "runs", "finite", "responds"], "pass"),
         **dict.fromkeys(["file-size", "flops"], "fail"),  # 294,912
     }
     used = {gate.code: gate.used for gate in vetted.gates}
@@ -196,7 +197,7 @@ def test_the_reports_keep_a_name_as_text(vetted, browser, tmp_path):
     assert effprobe.load(tmp_path / "saved") == vetted
     assert r"\<b\>=a\&\|.onnx" in (tmp_path / "saved/report.md").read_text()
     suite = ElementTree.parse(tmp_path / "saved/junit.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), len(suite)) == ("10", "2", 10)
+    assert (suite.get("tests"), suite.get("failures"), len(suite)) == ("11", "2", 11)
     assert max(map(len, str(vetted).splitlines())) <= 100
 
 
@@ -250,7 +251,14 @@ def test_a_conv_finding_comes_with_a_measured_remedy():
     assert remedy.alternative == "1x1 from 16 to 16" and remedy.ratio.low <= remedy.ratio.high
 
 
-def test_exploring_an_onnx_file_tries_int8(file):
-    (trial,) = effprobe.vet(file, explore=True, **GATES_ONLY).exploration.trials
+def test_exploring_offers_no_int8_without_real_samples(file):
+    exploration = effprobe.vet(file, explore=True, **GATES_ONLY).exploration
+    assert exploration.best is None and "--data" in exploration.trials[0].problem
+
+
+def test_exploring_an_onnx_file_tries_int8(file, tmp_path):
+    np.savez(tmp_path / "x.npz", x=np.random.default_rng(0).standard_normal((30, 16, 8, 8)))
+    options = {"data": tmp_path / "x.npz", "tolerance": "25%", **GATES_ONLY}
+    (trial,) = effprobe.vet(file, explore=True, **options).exploration.trials
     assert (trial.label, trial.problem) == ("onnxruntime int8", None)
     assert 1e-4 < trial.output_error < 0.25 and trial.ratio.high

@@ -20,6 +20,7 @@ from effprobe.errors import UsageError
 from effprobe.models.settling import Settled
 from effprobe.models.subject import Subject
 from effprobe.results.answers import Accuracy, Agreement, Answers, ChangedSample
+from effprobe.results.privacy import anonymous
 from effprobe.results.target import Target
 from effprobe.timing.worker import Supervision
 
@@ -108,13 +109,24 @@ class Check:
                 yield count / total
         faults.calls = len(calls)
         distinct = max(len(inputs), 1)
-        pairs = zip(self._references, self.others, comparers, strict=True)
+        accuracies = self._accuracies(scorers, distinct)
+        # Under --metric, a label can be a transcript or the like.
+        with_labels = bool(accuracies) and (
+            self._criteria.show_samples or not self._criteria.metric
+        )
+        agreements = []
+        for reference, other, comparer in zip(
+            self._references, self.others, comparers, strict=True
+        ):
+            changes = comparer.changes() if samples.real else []
+            changed = [self._changed(*each, samples, with_label=with_labels) for each in changes]
+            agreements.append(_agreement(reference.name, other, comparer, distinct, changed))
         answers = Answers(
             samples=count,
             real=samples.real,
-            agreements=[self._agreement(*each, distinct, samples) for each in pairs],
+            agreements=agreements,
             score=(self._criteria.metric or "accuracy").rpartition(":")[2],
-            accuracies=self._accuracies(scorers, distinct),
+            accuracies=accuracies,
             assumed=list(dict.fromkeys(x.remark for x in scorers if x.remark)),
         )
         return answers, faults
@@ -207,43 +219,38 @@ class Check:
             found.append(Accuracy(name=name, value=estimate.value, low=low, high=high, drop=drop))
         return found
 
-    def _agreement(
-        self,
-        reference: Reference,
-        other: Answerer,
-        comparer: Comparer,
-        distinct: int,
-        samples: Samples,
-    ) -> Agreement:
-        changes = comparer.changes() if samples.real else []
-        return Agreement(
-            reference=reference.name,
-            samples=comparer.count,
-            kinds=comparer.descriptions(),
-            measures=comparer.measures(distinct),
-            problem=comparer.problem,
-            error=comparer.error(),
-            least_error=comparer.least_error(),
-            input_effect=other.input_effect,
-            random=other.random,
-            changed=[self._changed(change, sample, samples) for change, sample in changes],
-        )
-
-    def _changed(self, change: Change, sample: Sample, samples: Samples) -> ChangedSample:
+    def _changed(
+        self, change: Change, sample: Sample, samples: Samples, *, with_label: bool
+    ) -> ChangedSample:
         dataset, label, shown = self.subject.dataset, sample.label, {}
         if dataset and isinstance(label, int):
             label = next((name for name, x in dataset.classes.items() if x == label), label)
         if self._criteria.show_samples and isinstance(samples, DatasetSamples):
             shown = _contents(samples, sample.index)
-        # Under --metric, a label can be a transcript or the like.
-        is_private = self._criteria.metric and not self._criteria.show_samples
         return ChangedSample(
-            name=sample.name,
+            name=anonymous(sample.name),
             before=change.before,
             after=change.after,
-            label=str(label) if isinstance(label, int | str) and not is_private else None,
+            label=str(label) if with_label and isinstance(label, int | str) else None,
             **shown,
         )
+
+
+def _agreement(
+    name: str, other: Answerer, comparer: Comparer, distinct: int, changed: list[ChangedSample]
+) -> Agreement:
+    return Agreement(
+        reference=name,
+        samples=comparer.count,
+        kinds=comparer.descriptions(),
+        measures=comparer.measures(distinct),
+        problem=comparer.problem,
+        error=comparer.error(),
+        least_error=comparer.least_error(),
+        input_effect=other.input_effect,
+        random=other.random,
+        changed=changed,
+    )
 
 
 def _plain_target(subject: Subject, target: Target) -> Target:

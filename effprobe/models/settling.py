@@ -140,7 +140,8 @@ def _require_sizes(inputs: Sequence[Input]) -> None:
     if options:
         raise UsageError(
             f"The model leaves {' and '.join(missing)} open, and the count depends on it. "
-            f"Add {' '.join(options)} with numbers for the capitals."
+            f"Add {' '.join(options)} with numbers for the capitals. "
+            "To time it, real samples with --data will do as well."
         )
 
 

@@ -29,7 +29,13 @@ def safely_loaded(path: Path) -> Any:
 
 def load_weights(module: nn.Module, path: Path, *, trust: bool, classes: int | None = None) -> bool:
     """With `classes`, a classifier for other ones is left out. Returns whether it was."""
-    state = _state_dict(_read(path, trust=trust), path)
+    return load_state(module, _state_dict(_read(path, trust=trust), path), path, classes)
+
+
+def load_state(
+    module: nn.Module, state: Mapping[str, Any], path: Path, classes: int | None
+) -> bool:
+    """The same for weights in memory. `path` names them in messages."""
     if hasattr(module, "main_input_name"):
         _load_through_transformers(module, state, path)
         return False

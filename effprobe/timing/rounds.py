@@ -18,6 +18,8 @@ _MAX_ROUNDS = 200
 _VISIT_MS = 1.0
 _MAX_CALLS_PER_VISIT = 10
 _SLOW_VISIT_MS = 200.0
+# Where samples differ in their work, a worker needs more of them to find the median one.
+_SLOW_VARYING_VISIT_MS = 2000.0
 
 # After another variant, the second call of a 2 ms network was still 4% slow, and the third 1%.
 _MAX_DISCARDED = 3
@@ -92,7 +94,7 @@ def time_in_rounds(
         slowest_ms = max(_call_ms(turn_to(number), position) for number in order)
         calls = None
         if any(runner.work_varies for runner in runners.values()):
-            affordable = math.ceil(_SLOW_VISIT_MS / slowest_ms)
+            affordable = math.ceil(_SLOW_VARYING_VISIT_MS / slowest_ms)
             calls = max(pace.least_calls, min(pace.wanted_calls, affordable))
         deadline = perf_counter_ns() + pace.rounds_s * 1e9
         for done in range(_MAX_ROUNDS):

@@ -15,8 +15,8 @@ from effprobe.models.checkpoint import Checkpoint
 from effprobe.models.files import FileKind, file_named, kind_of
 from effprobe.models.inputs import image_side
 from effprobe.models.network import results_in
-from effprobe.models.reference import OnnxModel, TorchModel, named_in, resolve
-from effprobe.models.weights import load_weights
+from effprobe.models.reference import OnnxModel, TorchModel, named_in, resolve, weights_word
+from effprobe.models.weights import load_state, load_weights
 from effprobe.training.attention import require_like_stages
 
 _ZOOS = ("torchvision", "timm")
@@ -52,6 +52,11 @@ def student_of(
     if isinstance(source, OnnxModel):
         raise UsageError(f"{source.name} is an ONNX file, which cannot be trained.")
     name, file = source.name, file_named(model)
+    published = None
+    if word := weights_word(weights):
+        named = cast(TorchModel, resolve(model, weights=word, trust=trust))
+        published = named.build(seed).module.state_dict() if named.pretrained else None
+        weights = None
     earlier = _checkpoint(file) if file else None
     if file and earlier and earlier.model:
         source = named_in(earlier.model_copy(update={"classes": needed}), file)
@@ -62,6 +67,8 @@ def student_of(
     reference = source.name if source.library in _ZOOS else reference
     network, settled = source.build(seed).fed(inputs, None)
     new_head = bool(weights and load_weights(network.module, weights, trust=trust, classes=needed))
+    if published:
+        new_head = load_state(network.module, published, Path(name), needed)
     size = image_side(settled.inputs)
     try:
         with torch.no_grad():
@@ -81,7 +88,9 @@ def student_of(
         reference,
         size,
         classes,
-        start=digest([file_digest(x) for x in (file, weights) if x], work),
+        start=digest(
+            [file_digest(x) for x in (file, weights) if x] + ([word] if published else []), work
+        ),
         statistics=(origin.mean, origin.std) if origin else None,
         remark=f"The classifier is new, for the data's {needed} classes." if new_head else None,
     )

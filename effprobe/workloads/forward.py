@@ -6,6 +6,7 @@ import numpy as np
 
 from effprobe.backends.base import Runner, Session
 from effprobe.data.choosing import samples_of
+from effprobe.data.dataset import DatasetSamples
 from effprobe.data.samples import Arrays, Samples
 from effprobe.models.base import Model
 from effprobe.models.subject import Subject
@@ -19,9 +20,8 @@ class Forward:
         self._last: Arrays = []
 
     def runner(self, mode: Mode) -> Runner:
-        return replace(
-            self._session.runner(mode), prepare=self.prepare, work_varies=self._samples.real
-        )
+        varies = isinstance(self._samples, DatasetSamples)
+        return replace(self._session.runner(mode), prepare=self.prepare, work_varies=varies)
 
     def prepare(self, position: int) -> None:
         self.feed(self._samples.for_call(position))

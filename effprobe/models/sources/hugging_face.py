@@ -44,7 +44,8 @@ def _pretrained(kind: Any, name: str, config: Any, *, trust: bool) -> Any:
         module, report = kind.from_pretrained(
             config.name_or_path, config=config, trust_remote_code=trust, output_loading_info=True
         )
-    missing = sorted(report["missing_keys"])
+    # What stands in for a masked token is used in training only.
+    missing = sorted(key for key in report["missing_keys"] if "mask" not in key.rpartition(".")[2])
     if missing and all(key.startswith("pooler.") for key in missing):
         module.pooler, missing = None, []  # it was never trained, so its output would be noise
     if missing:
