@@ -46,6 +46,7 @@ benchmarks: $(VENV)/$(EXTRA).installed
 	$(BIN)/python benchmarks/search_predictions.py
 	$(BIN)/python benchmarks/search_rescoring.py
 	$(BIN)/python benchmarks/vet_verdicts.py
+	$(BIN)/python benchmarks/real_samples.py
 	$(BIN)/python benchmarks/sweep_resume.py
 	$(BIN)/python benchmarks/large_inputs.py
 

@@ -13,6 +13,11 @@ def run(*words, **options):
     return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, **options)
 
 
+def git(*words, **options):
+    command = ["git", "-c", "user.name=effprobe", "-c", "user.email=effprobe@localhost", *words]
+    return subprocess.run(command, check=True, capture_output=True, **options).stdout
+
+
 def killed_when(condition, *words, **options):
     """kill -9, after which no process of the run may stay."""
     with psutil.Popen([*COMMAND, *map(str, words)], stderr=subprocess.PIPE, **options) as process:

@@ -51,3 +51,10 @@ def all_images():
 def images(all_images, tmp_path_factory):
     """A folder with enough of them to learn from in seconds."""
     return fashion.write_idx(all_images, tmp_path_factory.mktemp("data") / "fashion", 1024, 500)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -206,5 +206,5 @@ def test_a_damaged_comparison_gets_a_message(tmp_path, damage, message):
 @pytest.mark.parametrize("path", sorted(REPORTS.glob("networks-*/result.json")))
 def test_a_stored_comparison_opens_whole(path):
     result = effprobe.load(path)
-    assert json.loads(result.model_dump_json()) == json.loads(path.read_text())
+    assert json.loads(result.model_dump_json(exclude_unset=True)) == json.loads(path.read_text())
     assert max(map(len, str(result).splitlines())) <= 100

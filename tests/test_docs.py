@@ -5,11 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 import typer
-from commands import run
+from commands import git, run
+from tiny import draw
 
 import effprobe
 from effprobe.cli.app import app
@@ -93,6 +95,12 @@ def users_folder(tmp_path, images):
         )
     for name in ("net", "old", "new"):
         (tmp_path / f"{name}.py").write_text(NET)
+    np.savez(tmp_path / "tokens.npz", np.random.default_rng(0).integers(4, size=(8, 128)))
+    np.savez(tmp_path / "samples.npz", draw(30, 8, 16, 16))
+    git("init", cwd=tmp_path)
+    git("add", "new.onnx", cwd=tmp_path)
+    git("commit", "-m", "Add the model", cwd=tmp_path)
+    git("update-ref", "refs/remotes/origin/main", "HEAD", cwd=tmp_path)
     scores = "old.onnx,70\nnew.onnx,69\nshufflenet_v2_x1_0,69.4\ntorchvision:mobilenet_v2,71.9\n"
     (tmp_path / "scores.csv").write_text(scores)
     (sweep,) = blocks(ROOT / "docs/sweeps.md", "toml")
@@ -111,6 +119,8 @@ def test_the_commands_run(path, users_folder):
     if path.name == "vet.md":
         (users_folder / "pyproject.toml").write_text(blocks(path, "toml")[0] + 'max-time = "1ms"')
     for words in (each for each in commands_in(path) if "effprobe" in each):
+        if any(word.startswith(("hf:", "examples/")) for word in words):
+            continue  # they download a model, so test_real_models.py runs them
         verb = words[words.index("effprobe") + 1]
         words += shlex.split(SMALLER.get(verb, ""))
         if verb in ("guidelines", "compare", "profile") and not re.search("onnx|int8", str(words)):
@@ -122,5 +132,7 @@ def test_the_commands_run(path, users_folder):
             done = run(*words[1:], cwd=users_folder)
         # A gate's outcome hangs on timings, and a busy machine can leave it open.
         allowed = {0, 3} if verb in ("vet", "run") else {0, 1} if "--max-latency" in words else {0}
+        if "git:origin/main" in words:  # a tiny model against itself is all noise
+            allowed.add(1)
         refused = "cuda" in words and not torch.cuda.is_available()
         assert done.returncode in ({4} if refused else allowed), (words, done.stdout, done.stderr)

@@ -80,7 +80,9 @@ def test_the_remainder_is_shown_and_nothing_is_scaled(planted):
 
 
 def test_top_and_depth_shape_the_terminal_table(planted, capsys):
-    planted.show(top=1, depth=1)
+    # Without limits, no line can follow the table to say that a layer beat them.
+    rows = [row.model_copy(update={"limits": None}) for row in planted.rows]
+    planted.model_copy(update={"rows": rows}).show(top=1, depth=1)
     lines = capsys.readouterr().out.splitlines()
     headings = [n for n, line in enumerate(lines) if line.startswith("Layer ")]
     assert [(lines[n + 1].split()[0], lines[n + 2]) for n in headings] == [("body", "")] * 2
@@ -295,6 +297,6 @@ def test_limits_are_cached_by_machine_and_target(planted, tmp_path, monkeypatch)
 @pytest.mark.parametrize("path", sorted(REPORTS.glob("shares-*/result.json")))
 def test_a_stored_profile_opens_whole_beside_the_published_shares(path):
     result = effprobe.load(path)
-    assert json.loads(result.model_dump_json()) == json.loads(path.read_text())
+    assert json.loads(result.model_dump_json(exclude_unset=True)) == json.loads(path.read_text())
     assert max(map(len, str(result).splitlines())) <= 100
     assert all(sum(x.values()) == 100 for each in result.published.values() for x in each.values())

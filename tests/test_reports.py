@@ -34,7 +34,7 @@ def test_the_reports_are_small_and_all_in_the_index():
 @pytest.mark.parametrize("path", sorted(REPORTS.rglob("result.json")), ids=lambda x: x.parent.name)
 def test_a_stored_result_opens_whole_and_fits_the_terminal(path):
     result = effprobe.load(path)
-    assert json.loads(result.model_dump_json()) == json.loads(path.read_text())
+    assert json.loads(result.model_dump_json(exclude_unset=True)) == json.loads(path.read_text())
     assert len(result.frame()) == len(getattr(result, "rows", None) or result.epochs)
     # What is meant to be copied stays on one line.
     assert max(len(x) for x in str(result).splitlines() if "MODEL" not in x) <= 100

@@ -86,3 +86,26 @@ def test_the_launch_share_is_the_cpus_part_of_a_call(machine):
         lambda: machine.spend(1), launch=lambda: machine.spend(0.9), wait=lambda: machine.spend(0.1)
     )
     assert run([runner])[0].launch_share == pytest.approx(0.9)
+
+
+def on_samples(machine, seen, ms_of):
+    """A runner that notes the position of each call's sample."""
+    return Runner(lambda: machine.spend(ms_of(seen[-1])), prepare=seen.append, work_varies=True)
+
+
+def test_paired_models_time_the_same_samples(machine):
+    quick, slow = [], []
+    runners = [
+        on_samples(machine, quick, lambda position: 0.01 * position),
+        on_samples(machine, slow, lambda position: 0.5 * position),
+    ]
+    times = run(runners, Pace(rounds_s=0.5, refill_ms=5, wanted_calls=3))
+    assert [50 * ms for ms in calls_of(times[0])] == pytest.approx(calls_of(times[1]))
+    assert len(set(calls_of(times[1]))) == len(calls_of(times[1]))
+
+
+def test_discarded_calls_do_not_hide_a_stall_of_the_same_beat(machine):
+    seen = []
+    runner = on_samples(machine, seen, lambda _: 30 if len(seen) % 4 == 2 else 6)
+    (times,) = run([runner], Pace(rounds_s=1, refill_ms=5, wanted_calls=3)).values()
+    assert calls_of(times).count(30) / len(calls_of(times)) == pytest.approx(0.25, abs=0.02)

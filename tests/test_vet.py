@@ -10,6 +10,7 @@ import pytest
 import torch
 from commands import run
 from pages import opened
+from tiny import statuses
 
 import effprobe
 from effprobe.backends.onnx_graphs import write_convs
@@ -25,10 +26,6 @@ X = torch.randn(1, 16, 8, 8, generator=torch.Generator().manual_seed(0))
 
 def planted(name):
     return f"{faulty.__file__}:{name}"
-
-
-def statuses(result):
-    return {gate.code: gate.status for gate in result.gates}
 
 
 def exported(module, path, **options):
@@ -71,7 +68,7 @@ def test_a_branch_that_an_export_baked_in_is_caught(tmp_path, role):
     else:
         result = effprobe.vet(file, original=module, **GATES_ONLY)
     assert (result.verdict, statuses(result)["parity"]) == ("fail", "fail")
-    with pytest.raises(AssertionError, match="parity: .* Relative error: 200%"):
+    with pytest.raises(AssertionError, match=r"parity: .* Relative error: 200%"):
         result.assert_passed()
 
 

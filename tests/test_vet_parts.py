@@ -95,6 +95,12 @@ def test_a_timing_gate_needs_its_whole_interval_on_one_side(budget, status):
     assert budgets.is_open(replicates, batch=4) == (status == "undecided")
 
 
+def test_stalls_count_against_throughput():
+    stalling = [Replicate(worker=n, rounds_ms=[[1, 1, 28]], baseline_ms=None) for n in range(6)]
+    (gate,) = Budgets.parse({"min_throughput": "500/s"}).timing_gates(stalling, 1)
+    assert (gate.status, gate.evidence[:5]) == ("fail", "100/s")
+
+
 def test_a_p99_passes_once_there_are_calls_enough():
     (gate,) = Budgets.parse({"max_p99": "2ms"}).timing_gates(workers([1] * 6, calls=100), 1)
     assert gate.status == "pass"

@@ -62,6 +62,8 @@ class OrtSession(Session):
         given = zip(self._ports, arrays(inputs, seed), strict=True)
         self._inputs = [self._bind(self._binding.bind_input, *each) for each in given]
         self._on_host = [x.cpu() for x in self._inputs if target.transfers]
+        self._allocated: list[str] = []
+        """The outputs whose buffers the runtime makes."""
         self._varying: list[str] = []
         self._outputs = [self._bind_output(x, model) for x in outputs]
         if target.on_cuda:
@@ -129,6 +131,7 @@ class OrtSession(Session):
             buffer = self._inputs[place]
             if tuple(buffer.shape) != each.shape:
                 self._inputs[place] = self._bind(self._binding.bind_input, port, each)
+                self._varying = self._allocated  # whatever shapes the file states for them
             elif self._target.on_cuda:
                 self._upload(port, buffer, each)
             else:
@@ -175,6 +178,7 @@ class OrtSession(Session):
         if not fixed and self._target.mode != "graph":  # a replay needs fixed addresses
             self._varying.append(port.name)
         if model.onnx_file or not fixed:
+            self._allocated.append(port.name)
             self._binding.bind_output(port.name, *self._place())
             return None
         return self._bind(self._binding.bind_output, port, np.empty(port.shape, bool), fill=False)

@@ -3,7 +3,7 @@
 import functools
 import random
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,6 +28,12 @@ _CPU_FEATURES = {
 }
 
 
+class _Layout(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+
 class TorchSession(Session):
     runs_python = True
 
@@ -48,7 +54,7 @@ class TorchSession(Session):
                 for x in self._inputs
             ]
         self._on_host = [x.cpu() for x in self._inputs if target.transfers]
-        self._layouts = [torch.empty_like(x, device="meta") for x in self._inputs]
+        self._layouts = [_Layout(x.shape, x.stride(), x.dtype) for x in self._inputs]
         self._pack, self._code = functools.partial(network.pack, inputs), network.code
         self.args, self.kwargs = self._pack(self._inputs)
         self._output: object = None
@@ -118,10 +124,10 @@ class TorchSession(Session):
         np.random.seed(seed)
         random.seed(seed)
 
-    def _blank(self, layout: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    def _blank(self, layout: _Layout, shape: tuple[int, ...]) -> torch.Tensor:
         device = self._target.device
         if layout.shape == shape:
-            return torch.empty_like(layout, device=device)
+            return torch.empty_strided(shape, layout.strides, dtype=layout.dtype, device=device)
         turned = self._target.channels_last and len(shape) == 4
         order = torch.channels_last if turned else torch.contiguous_format
         return torch.empty(shape, dtype=layout.dtype, device=device, memory_format=order)

@@ -9,7 +9,7 @@ from time import monotonic
 from effprobe.backends.base import original_target
 from effprobe.checks import kinds
 from effprobe.checks.agreeing import Comparer, Terms
-from effprobe.checks.answering import Answer, Answerer, by_name
+from effprobe.checks.answering import Answer, Answerer, by_name, paired_names
 from effprobe.checks.criteria import Criteria
 from effprobe.checks.metric import Change, Standard
 from effprobe.checks.scoring import Scorer
@@ -20,7 +20,6 @@ from effprobe.errors import UsageError
 from effprobe.models.settling import Settled
 from effprobe.models.subject import Subject
 from effprobe.results.answers import Accuracy, Agreement, Answers, ChangedSample
-from effprobe.results.privacy import anonymous
 from effprobe.results.target import Target
 from effprobe.timing.worker import Supervision
 
@@ -103,7 +102,7 @@ class Check:
                 if not (ours.problem or other.problem) and other.finite:
                     comparer.add(ours, other)
             for scorer, answer in zip(scorers, (ours, *theirs), strict=False):
-                scorer.add(answer)
+                scorer.add(_named_like(ours, answer))
             if monotonic() - told_at > _PROGRESS_S:
                 told_at = monotonic()
                 yield count / total
@@ -228,7 +227,7 @@ class Check:
         if self._criteria.show_samples and isinstance(samples, DatasetSamples):
             shown = _contents(samples, sample.index)
         return ChangedSample(
-            name=anonymous(sample.name),
+            name=sample.name,
             before=change.before,
             after=change.after,
             label=str(label) if with_label and isinstance(label, int | str) else None,
@@ -251,6 +250,14 @@ def _agreement(
         random=other.random,
         changed=changed,
     )
+
+
+def _named_like(ours: Answer, other: Answer) -> Answer:
+    """So that a metric, or a stated kind, finds every model's outputs under the same names."""
+    names = paired_names(list(ours.outputs), list(other.outputs))
+    paired = {name: other.outputs[theirs] for name, theirs in names.items()}
+    rest = {name: x for name, x in other.outputs.items() if name not in names.values()}
+    return replace(other, outputs=paired | rest)
 
 
 def _plain_target(subject: Subject, target: Target) -> Target:

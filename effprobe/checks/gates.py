@@ -74,7 +74,8 @@ def answer_gates(found: Checked, relations: Sequence[Relation], criteria: Criter
     for place, (own, relation) in enumerate(zip(answers.agreements, relations, strict=True)):
         scored = own.reference in drops and not relation.random_weights
         if scored and criteria.metric:  # it stands in for the error of a plain tensor
-            own = own.model_copy(update={"measures": [x for x in own.measures if x.limit]})
+            kept = [x for x in own.measures if x.name != ERROR or x.limit]
+            own = own.model_copy(update={"measures": kept})
         verdict = None
         if own.measures or own.problem or not scored:
             made_up = found.made_up.agreements[place] if found.made_up else None

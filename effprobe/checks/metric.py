@@ -43,8 +43,9 @@ class Standard:
     ) -> Measure:
         status, needed = estimate.against(limit, at_most=at_most)
         meets = estimate.meets(limit, at_most=at_most)
+        is_judged = True
         if meets and not self.must_be_shown:
-            status, needed = "pass", None
+            status, needed, is_judged = "pass", None, status == "pass"
         elif limit == 1 and not at_most:  # no number of samples could show that all agree
             status, needed = "pass" if meets else "fail", None
         low, high = estimate.finite_bounds
@@ -57,7 +58,7 @@ class Standard:
             is_share=is_share,
             count=round(count),
             unit=unit,
-            limit=limit,
+            limit=limit if is_judged else None,
             at_most=at_most,
             status=status,
             needed=needed,

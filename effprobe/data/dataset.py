@@ -25,6 +25,7 @@ from effprobe.data.samples import Arrays, Batch, Sample, mask_in
 from effprobe.errors import EffprobeError, UsageError, described
 from effprobe.models.inputs import Input
 from effprobe.models.reference import OnnxModel, TorchModel
+from effprobe.results.privacy import anonymous
 
 _MAX_TIMED: dict[Kind, int] = {"text": 512, "arrays": 512, "images": 128, "audio": 128}
 _MAX_TIMED_ARRAY_BYTES = 2**28
@@ -151,7 +152,12 @@ class DatasetSamples:
             prepared = [self.prepared(index) for index in own]
             inputs = self._joined([prepared[row % len(own)] for row in range(self._rows)])
             samples = [
-                Sample(raw.name(n), n, raw.label(n) if raw.label else None, _mask(each, inputs))
+                Sample(
+                    anonymous(raw.name(n)),
+                    n,
+                    raw.label(n) if raw.label else None,
+                    _mask(each, inputs),
+                )
                 for n, each in zip(own, prepared, strict=True)
             ]
             yield Batch([each.values for each in inputs], self._rows, samples)

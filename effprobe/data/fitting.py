@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.errors import UsageError
-from effprobe.models.inputs import BATCH, Input, array, generated
+from effprobe.models.inputs import BATCH, Input, Role, array, generated
 from effprobe.options import suggestion
 
 # What numpy.savez calls the arrays that it is given by position.
@@ -47,15 +47,15 @@ class Signature:
             pairs = zip(offered, [*free, *[Input()] * len(offered)], strict=False)
             return dict(pairs)
         for spec in [each for each in free if each.role]:
-            alike = (x for x in strangers if Input(x, dtype="int64").role == spec.role)
+            alike = (x for x in strangers if _role(Input(x)) == spec.role)
             if name := next(alike, None):
                 found[name] = spec
         # Under another name, the data is still known if there is only one array of it.
-        data = [x for x in strangers if not Input(x, dtype="int64").role]
+        data = [x for x in strangers if not _role(Input(x))]
         main = [x for x in free if not x.role] if self.stated else [Input()]
-        if len(data) == 1 and main and not any(not x.role for x in found.values()):
+        if len(data) == 1 and main and all(map(_role, found.values())):
             found[data[0]] = main[0]
-        if not any(not spec.role for spec in found.values()):
+        if all(map(_role, found.values())):
             raise UsageError(
                 f"{source} has {', '.join(offered)}, and the model takes {', '.join(self.names)}. "
                 "Give the arrays the names of the inputs."
@@ -63,14 +63,23 @@ class Signature:
         return found
 
     def fitted(
-        self, offered: Mapping[str, Any], mask: NDArray[Any] | None, source: str, rank: int | None
+        self,
+        offered: Mapping[str, NDArray[Any]],
+        mask: NDArray[Any] | None,
+        source: str,
+        rank: int | None,
     ) -> list[Input]:
         """Every input of one call. `rank` is that of the data, if the model states none."""
-        taken = [
-            _holding(spec, self._with_batch_axis(spec, np.asarray(offered[name]), rank), source)
-            for name, spec in self.matched(list(offered), source).items()
-        ]
-        data = next(each.values for each in taken if not each.role)
+        matched = self.matched(list(offered), source)
+        main = next(name for name, spec in matched.items() if not _role(spec))
+        unbatched = _lacks_an_axis(matched[main], offered[main], rank)
+        taken = []
+        for name, spec in matched.items():
+            values = offered[name]
+            lacks_it = unbatched if spec.shape is None else _lacks_an_axis(spec, values, rank)
+            add_batch = lacks_it and self.has_batch_axis(spec)
+            taken.append(_holding(spec, values[None] if add_batch else values, source))
+        data = taken[list(matched).index(main)].values
         inputs = []
         for spec in self.stated:
             place = next((n for n, each in enumerate(taken) if each.name == spec.name), None)
@@ -80,10 +89,15 @@ class Signature:
                 inputs.append(taken.pop(place))
         return inputs + taken
 
-    def _with_batch_axis(self, spec: Input, values: NDArray[Any], rank: int | None) -> NDArray[Any]:
-        expected = rank if spec.shape is None else len(spec.shape)
-        lacks_it = expected is None or values.ndim == expected - 1
-        return values[None] if lacks_it and self.has_batch_axis(spec) else values
+
+def _role(spec: Input) -> Role | None:
+    """By its name alone, if its type is not known yet."""
+    return replace(spec, dtype=spec.dtype or "int64").role
+
+
+def _lacks_an_axis(spec: Input, values: NDArray[Any], rank: int | None) -> bool:
+    expected = rank if spec.shape is None else len(spec.shape)
+    return expected is None or values.ndim == expected - 1
 
 
 def _holding(spec: Input, values: NDArray[Any], source: str) -> Input:

@@ -31,12 +31,8 @@ _PATTERN_STEP = 7919
 def are_real(inputs: list[Input]) -> bool:
     """The user gave all of the data. Masks and the like follow from it."""
     data = [each for each in inputs if not each.role and 0 not in each.sizes]
-    return bool(data) and all(map(_is_real, data))
-
-
-def _is_real(spec: Input) -> bool:
-    blank = spec.values is None or getattr(spec.values, "is_meta", False)
-    return not (blank or spec.example or is_placeholder(spec))
+    given = all(x.values is not None and not getattr(x.values, "is_meta", False) for x in data)
+    return given and not any(each.example for each in data) and not all(map(is_placeholder, data))
 
 
 def is_placeholder(spec: Input) -> bool:
@@ -81,6 +77,8 @@ class Generated:
         self._length = sequence_length(inputs)
         self._first = arrays(inputs, seed)
         self._inputs = [replace(x, values=None) if _is_open(x) else x for x in inputs]
+        # It may take only values like its example's, so those are what is timed.
+        self._examples = {n for n, x in enumerate(inputs) if x.example and not is_placeholder(x)}
         self._patterns = [np.tile(input_pattern(seed + n), 2) for n in range(len(inputs))]
 
     @classmethod
@@ -102,7 +100,10 @@ class Generated:
                 yield _batch(self._inputs, values, self._rows, [title] * self._rows)
 
     def for_call(self, position: int) -> Arrays:
-        return [self._fresh(place, position) for place in range(len(self._inputs))]
+        return [
+            first if place in self._examples else self._fresh(place, position)
+            for place, first in enumerate(self._first)
+        ]
 
     def largest(self) -> Arrays:
         return self._first

@@ -1,6 +1,7 @@
 """Builds a user's model once, to learn what every worker needs: its inputs and its samples."""
 
 import contextlib
+import functools
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -179,10 +180,11 @@ def _with_repeatable_weights(subject: Subject, module: "nn.Module", seed: int) -
 
     if not getattr(subject.source, "code", None):
         return subject
-    digest = torch_weights_digest(module)
-    if torch_weights_digest(subject.built(seed + 1).module) == digest:
+    digest = functools.partial(torch_weights_digest, every_one=True)
+    first = digest(module)
+    if digest(subject.built(seed + 1).module) == first:
         return subject
-    if torch_weights_digest(subject.built(seed).module) == digest:
+    if digest(subject.built(seed).module) == first:
         return replace(subject, drawn_by_code=True)
     torch.save(module.state_dict(), path := _new_path(subject))
     return replace(subject, drawn_by_code=True, kept_weights=path)

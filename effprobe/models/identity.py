@@ -2,44 +2,54 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from effprobe.models.onnx_proto import TYPES
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from effprobe.models.onnx_file import OnnxFile
 
-# Smaller tensors are settings and shapes, which change with the code around the weights.
+Stored = TypeVar("Stored")
+
+# Beside larger ones, smaller tensors are settings, which change with the code around the weights.
 _MIN_ELEMENTS = 32
 
 
 def onnx_weights_digest(file: "OnnxFile") -> str:
-    large = (each for each in file.stored_tensors() if math.prod(each.dims) >= _MIN_ELEMENTS)
-    return _digest(file.content(each) for each in large)
+    tensors = [x for x in file.stored_tensors() if x.dims and TYPES[x.data_type].name != "int64"]
+    weights = map(file.content, _large(tensors, lambda tensor: math.prod(tensor.dims)))
+    # Trees and linear models keep what they have learnt in their attributes.
+    classical = (node for node in file.nodes() if node.domain == "ai.onnx.ml")
+    learnt = (each.SerializeToString() for node in classical for each in node.attribute)
+    return _digest(weights) + _digest(learnt)
 
 
-def torch_weights_digest(module: "nn.Module") -> str:
-    """Of the parameters and the floating-point buffers."""
+def torch_weights_digest(module: "nn.Module", *, every_one: bool = False) -> str:
     import torch
 
     def content(tensor: "Tensor") -> Any:
         plain = tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()
         return plain.cpu().contiguous().view(-1).view(torch.uint8).numpy()
 
-    return _digest(content(each) for each in _weights(module.state_dict().values()))
+    tensors = list(_tensors(module.state_dict().values()))
+    return _digest(map(content, tensors if every_one else _large(tensors, torch.numel)))
 
 
-def _weights(values: Iterable[object]) -> Iterator["Tensor"]:
+def _tensors(values: Iterable[object]) -> Iterator["Tensor"]:
     import torch
 
     for value in values:
         if isinstance(value, tuple):  # as quantized layers pack theirs
-            yield from _weights(value)
-        elif not isinstance(value, torch.Tensor) or torch.nn.parameter.is_lazy(value):
-            continue
-        elif value.is_floating_point() or value.numel() >= _MIN_ELEMENTS:
+            yield from _tensors(value)
+        elif isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value):
             yield value
+
+
+def _large(tensors: Sequence[Stored], size: Callable[[Stored], int]) -> Sequence[Stored]:
+    return [each for each in tensors if size(each) >= _MIN_ELEMENTS] or tensors
 
 
 def _digest(contents: Iterable[Any]) -> str:

@@ -56,7 +56,7 @@ class Network:
 
     def with_examples(self) -> "Network":
         """The values that it states count as examples."""
-        marked = tree_map_only(Input, lambda each: replace(each, example=True), self.call)
+        marked = tree_map_only(Input, lambda x: replace(x, example=x.values is not None), self.call)
         return replace(self, call=marked)
 
     def _names_fixed_inputs(self, inputs: object) -> bool:

@@ -46,7 +46,7 @@ def _summary_row(row: ModelRow, scores: Scores | None) -> dict[str, object]:
 
 
 def throughput(row: ModelRow) -> float | None:
-    return row.latency_ms and 1e3 * row.target.batch / statistics.mean_ms(row.replicates)
+    return row.latency_ms and 1e3 * row.target.batch / row.latency_ms
 
 
 def _accuracy(row: ModelRow) -> float | None:

@@ -1,5 +1,6 @@
 """What workers do besides timing: check the targets, and stage, count and export the models."""
 
+import contextlib
 import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -55,11 +56,14 @@ def check_target(target: Target, supervision: Supervision) -> Iterator[int | Can
 
 
 def stage(
-    job: tuple[Subject, list[int | None], int], _: Supervision
+    job: tuple[Subject, list[int | None], int], supervision: Supervision
 ) -> Iterator[Subject | UsageError]:
     subject, batches, seed = job
+    downloads = getattr(subject.source, "pretrained", False)
     try:
-        yield staged(subject, batches, seed)
+        with supervision.patience() if downloads else contextlib.nullcontext():
+            found = staged(subject, batches, seed)
+        yield found
     except UsageError as error:
         yield UsageError(str(error))  # without its cause, which may not pickle
     gc.collect()

@@ -17,6 +17,7 @@ STEP, HEARTBEAT = 0, 1
 
 _CAUSES: dict[type, Any] = {ExportFailed: "export", LeftOnCpu: "placement"}
 _LONGEST_DETAIL = 300
+_BEAT_S = 0.5
 _OUT_OF_MEMORY_PHRASES = ("out of memory", "allocate memory", "bad_alloc", "alloc_failed")
 
 
@@ -39,6 +40,21 @@ class Supervision:
         self._wait_after(Signal.WANTS_TURN)
         yield
         self._wait_after(Signal.TURN_DONE)
+
+    @contextmanager
+    def patience(self) -> Iterator[None]:
+        """This block never counts as a hang. Downloads have timeouts of their own."""
+        finished = threading.Event()
+
+        def beat() -> None:
+            while not finished.wait(_BEAT_S):
+                self._state[HEARTBEAT] += 1
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
 
     def _wait_after(self, signal: Signal) -> None:
         self.step(NO_STEP)

@@ -13,7 +13,7 @@ from effprobe.comparison.layout import Seat
 from effprobe.errors import CannotRun, UsageError
 from effprobe.models import git
 from effprobe.models.files import file_named
-from effprobe.models.inputs import Input
+from effprobe.models.inputs import Input, given_inputs, is_description
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.reference import (
     PRETRAINED,
@@ -65,7 +65,7 @@ def staged_original(
     batches: list[int | None] = [*request.batch] or [None]
     if original.data:  # it goes through the samples at its own batch if it takes no other
         batches = [seat.settled.batch, None]
-    elif original.given is None:
+    elif _leaves_inputs_out(original.given, len(ours)):
         original = replace(original, given=_shapes_for(original, ours))
     try:
         (staged,) = engine.stage([original], batches)
@@ -77,6 +77,10 @@ def staged_original(
     if not original.data and sorted(x.sizes for x in theirs) != sorted(x.sizes for x in ours):
         raise UsageError(f"{original.name} takes other inputs than {seat.subject.name}.")
     return staged
+
+
+def _leaves_inputs_out(given: object, count: int) -> bool:
+    return given is None or (is_description(given) and len(given_inputs(given)) < count)
 
 
 def _shapes_for(original: Subject, ours: list[Input]) -> list[Input]:
