@@ -91,9 +91,10 @@ def test_the_users_metric_stands_in_for_accuracy():
     assert (answers.score, answers.accuracies[1].value) == ("top_two", pytest.approx(expected))
 
 
-def test_a_label_that_is_no_class_is_named():
-    np.savez("rows.npz", x=draw(3, 24), labels=[1, 10, 2])
-    with pytest.raises(effprobe.UsageError, match=r"row 2: the label is 10, and .* 0 to 9"):
+@pytest.mark.parametrize("labels", [[1, 10, 2], [1, 0.5, 2], ["1", "n/a", "2"]])
+def test_a_label_that_is_no_class_is_named(labels):
+    np.savez("rows.npz", x=draw(3, 24), labels=labels)
+    with pytest.raises(effprobe.UsageError, match="row 2: the label"):
         vet(dense("a.onnx", W), data="rows.npz")
 
 

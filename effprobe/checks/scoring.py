@@ -3,7 +3,7 @@
 import math
 import numbers
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -87,31 +87,37 @@ class Scorer:
         if not names or values.dtype.kind not in "biuf":
             return True
         known = _spellings(self._dataset.classes)
-        if all(name.casefold() in known for name in names):
-            self._indices = known
-        elif all(name.isdecimal() for name in names):
-            self._indices = {name: int(name) for name in names}
-        elif (odd := _odd_one(names, known)) is None and len(names) == getattr(
-            reader, "classes", len(names)
-        ):
-            self._indices = {name.casefold(): index for index, name in enumerate(names)}
-            shown = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
-            self.remark = f"The classes were numbered in sorted order: {shown}."
-        else:
-            why = f"{odd!r} is no class of the model" if odd else "they are not the model's classes"
-            self.remark = f"The labels were not used, since {why}. Write them as indices."
-        return bool(self._indices)
+        numbers = {name: int(name) for name in names if name.isdecimal()}
+        # If most are known, any other is a mistake, and will be named with its row.
+        for indices in (known, numbers):
+            if 2 * sum(name.casefold() in indices for name in names) >= len(names):
+                self._indices = indices
+                return True
+        if len(names) != getattr(reader, "classes", len(names)):
+            self.remark = (
+                "The labels were not used, since they are not the model's classes. "
+                "Write them as indices."
+            )
+            return False
+        self._indices = {name.casefold(): index for index, name in enumerate(names)}
+        shown = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+        self.remark = f"The classes were numbered in sorted order: {shown}."
+        return True
 
     def _correct(self, reader: Labels, answer: Answer) -> tuple[int, int]:
         found, label = reader.labels(answer.outputs[reader.output]), answer.sample.label
         if found.dtype.kind in "US":
             return int(str(found.item()).casefold() == str(label).casefold()), 1
+        where = f"{self._dataset.source.path}, {answer.sample.name}"
+        if isinstance(label, float) and label % 1:
+            raise UsageError(f"{where}: the label {label} is no class of the model.")
         if isinstance(label, str):
+            if label.casefold() not in self._indices:
+                raise UsageError(f"{where}: the label {label[:40]!r} is no class of the model.")
             label = self._indices[label.casefold()]
         wanted, mask = np.asarray(label), answer.sample.mask
         if wanted.ndim and mask is not None and len(wanted) <= len(mask):
             wanted = wanted[mask[: len(wanted)]]
-        where = f"{self._dataset.source.path}, {answer.sample.name}"
         if wanted.size != found.size:
             raise UsageError(f"{where}: it has {wanted.size} labels for {found.size} answers.")
         # Negative labels mark tokens that are not scored, and 255 such pixels.
@@ -129,9 +135,3 @@ def _spellings(classes: Mapping[str, int]) -> dict[str, int]:
     """ImageNet's names list synonyms, as in "tabby, tabby cat"."""
     first = {name.partition(",")[0]: index for name, index in classes.items()}
     return {name.strip().casefold(): index for name, index in (first | dict(classes)).items()}
-
-
-def _odd_one(names: Sequence[str], known: Mapping[str, int]) -> str | None:
-    """If only some are known, their sorted order cannot be trusted either."""
-    unknown = [name for name in names if name.casefold() not in known]
-    return unknown[0] if len(unknown) < len(names) else None

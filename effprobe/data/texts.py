@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +18,6 @@ _MAX_BYTES = 200_000_000
 _SEPARATORS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
 _COLUMNS = {"text": "text", "text_pair": "pair", "label": "label", "labels": "label"}
-_WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,9})(?:[.,]0+)?")
 
 
 class _Row(NamedTuple):
@@ -43,7 +43,10 @@ def read(path: Path) -> RawSamples:
             raise UsageError(f"{path}, line {row.line}: the text is empty. Remove the row.")
         if labelled and row.label is None:
             raise UsageError(f"{path}, line {row.line}: the label is missing. Others have one.")
-    words = {row.label.casefold() for row in rows if isinstance(row.label, str)}
+    words = set()
+    if any(isinstance(row.label, str) for row in rows):  # then numbers among them are names too
+        rows = [row._replace(label=str(row.label)) for row in rows]
+        words = {row.label.casefold() for row in rows}
     return RawSamples(
         "text",
         sizes=[len(row.text) + len(row.pair or "") for row in rows],
@@ -130,6 +133,10 @@ def _label(value: Any) -> Any:
     if not isinstance(value, str | float):
         return value
     text = str(value).strip()
-    if match := _WHOLE_NUMBER.fullmatch(text.removeprefix("'")):
-        return int(match[1])
-    return (text or None) if isinstance(value, str) else value
+    try:
+        number = float(text.removeprefix("'").replace(",", "."))
+    except ValueError:
+        return text or None
+    if not math.isfinite(number):
+        return None
+    return int(number) if number.is_integer() else number

@@ -4,7 +4,7 @@ from effprobe.report.text import Cell, TextTable, printable
 from effprobe.results import agreement
 from effprobe.results.answers import Accuracy, Answers, ChangedSample, Measure
 
-_KINDS_NAMED = 3
+_OUTPUTS_NAMED = 2
 
 
 def measure_text(measure: Measure, *, named: bool) -> str:
@@ -48,9 +48,11 @@ def remarks(answers: Answers | None) -> list[str]:
         lines.append(f"Its {answers.score} is {score_text(answers, own.value)}{interval}.")
     kinds = {name: kind for each in answers.agreements for name, kind in each.kinds.items()}
     if kinds and answers.real:
-        said = [f"{printable(name)} as {kind}" for name, kind in kinds.items()]
-        rest = f", and {len(said) - _KINDS_NAMED} more" if len(said) > _KINDS_NAMED else ""
-        lines.append(f"Read {', '.join(said[:_KINDS_NAMED])}{rest}. --output-kind changes that.")
+        said = [
+            f"{_some([name for name in kinds if kinds[name] == kind])} as {kind}"
+            for kind in dict.fromkeys(kinds.values())
+        ]
+        lines.append(f"effprobe read {'; '.join(said)}. --output-kind changes that.")
     return [*lines, *answers.assumed]
 
 
@@ -95,6 +97,13 @@ def changed_table(answers: Answers | None) -> TextTable:
 def share_text(value: float) -> str:
     """Never rounded up to all."""
     return f"{value:.1%}" if value <= 0.9994 or value >= 1 else f"{min(value, 0.9999):.2%}"
+
+
+def _some(names: list[str]) -> str:
+    quoted = [f'"{printable(name)}"' for name in names[:_OUTPUTS_NAMED]]
+    if len(names) > _OUTPUTS_NAMED:
+        return f"{', '.join(quoted)} and {len(names) - _OUTPUTS_NAMED} more"
+    return " and ".join(quoted)
 
 
 def _points(share: float) -> str:
