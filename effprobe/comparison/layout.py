@@ -185,7 +185,5 @@ def unfit(subject: Subject, target: Target) -> str | None:
     if subject.onnx_file and target.precision in ("fp16", "bf16"):
         return "An ONNX file runs in the precision that it has. Convert it, and compare both files."
     if target.mode != "eager" and any(each.varying for each in subject.inputs_at_any_batch()):
-        return (
-            f"The samples differ in shape, and {target.mode} mode takes one. Fix it with --input."
-        )
+        return f"The samples differ in shape, and {target.mode} mode takes only one."
     return None

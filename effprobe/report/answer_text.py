@@ -36,6 +36,17 @@ def score_text(answers: Answers, value: float) -> str:
     return share_text(value) if answers.score == "accuracy" else f"{value:.4g}"
 
 
+def accuracy_cell(answers: Answers | None) -> Cell:
+    if not (answers and answers.accuracies):
+        return ""
+    return score_text(answers, answers.accuracies[0].value), answers.accuracies[0].value
+
+
+def agreement_cell(answers: Answers | None) -> Cell:
+    found = answers.agreement if answers else None
+    return (share_text(found.value), found.value) if found else ""
+
+
 def remarks(answers: Answers | None) -> list[str]:
     """What was assumed, and an accuracy that no gate tells of."""
     if answers is None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 FILE_NAMES = timed_file_names(["ratios", "flops", "throughput", "pareto"])
 
 _TERMINAL_COLUMNS = ("Model", "Target", "FLOPs", "MAC", "Latency", "Ratio (95%)", "Verdict")
+_ANSWER_COLUMNS = ("Accuracy", "Agreement")
 _TERMINAL_ROWS = 25
 _PAIRS_PER_GROUP = 8
 
@@ -46,10 +47,9 @@ class Comparison(Presentable, ComparisonRun):
             )
             table = comparison_tables.speed_table(self, group)
             rate = "Items/s" if any(each.batch > 1 for each in self.targets) else "p90"
-            show_table(
-                table.only(*_TERMINAL_COLUMNS, rate, "Accuracy", "Agreement", rows=_TERMINAL_ROWS),
-                console,
-            )
+            answers = [name for name in table.columns if name in _ANSWER_COLUMNS]
+            shown = table.only(*_TERMINAL_COLUMNS, *(answers or [rate]), rows=_TERMINAL_ROWS)
+            show_table(shown, console)
             if len(rows) > _TERMINAL_ROWS:
                 console.print(Text(f"and {len(rows) - _TERMINAL_ROWS} more in the report", "dim"))
         for number, warning in enumerate(conclusions.warnings(self)):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from effprobe.report import tables
+from effprobe.report.answer_text import accuracy_cell, agreement_cell
 from effprobe.report.tables import milliseconds
 from effprobe.report.text import Cell, TextTable, digits, figure, in_bytes, scaled
 from effprobe.results import agreement, ranking, statistics
@@ -54,8 +55,8 @@ def _accuracy(row: ModelRow) -> float | None:
 
 
 def _agreement(row: ModelRow) -> float | None:
-    """In percent, and only on real samples."""
-    found = row.answers.agreement if row.answers and row.answers.real else None
+    """In percent."""
+    found = row.answers.agreement if row.answers else None
     return 100 * found.value if found else None
 
 
@@ -140,8 +141,8 @@ def speed_table(run: ComparisonRun, group: str) -> TextTable:
             "Ratio (95%)": (str(row.ratio or ""), row.span[1]),
             "Verdict": tables.verdict_of(row),
             score_title: figure(None if scored else scores.get(row.name), "{:g}".format),
-            "Accuracy": figure(_accuracy(row), "{:.4g}".format),
-            "Agreement": figure(_agreement(row), "{:.4g}%".format),
+            "Accuracy": accuracy_cell(row.answers),
+            "Agreement": agreement_cell(row.answers),
         }
 
     return TextTable.of(group, [cells(row) for row in in_order(rows)])

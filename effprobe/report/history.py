@@ -101,11 +101,7 @@ class History(Presentable):
 
 
 def _cells(number: int, run: Vetting) -> dict[str, Cell]:
-    row, answers = run.rows[-1], run.answers
-    agreement = answers.agreement if answers and answers.real else None
-    accuracy: Cell = ""
-    if answers and answers.accuracies:
-        accuracy = figure(answers.accuracies[0].value, partial(answer_text.score_text, answers))
+    row = run.rows[-1]
     return {
         "Run": (f"{number}: {run.started:%Y-%m-%d %H:%M}", number),
         "Commit": run.commit or "",
@@ -113,7 +109,7 @@ def _cells(number: int, run: Vetting) -> dict[str, Cell]:
         "Verdict": run.verdict,
         "Latency": figure(row.latency_ms, tables.milliseconds),
         "Ratio (95%)": (str(row.ratio or ""), row.ratio.value if row.ratio else None),
-        "Agreement": figure(agreement.value if agreement else None, answer_text.share_text),
-        "Accuracy": accuracy,
+        "Agreement": answer_text.agreement_cell(run.answers),
+        "Accuracy": answer_text.accuracy_cell(run.answers),
         "Note": ", ".join(gate.code for gate in run.gates if gate.status != "pass"),
     }

@@ -69,7 +69,7 @@ def _ratio(run: VetRun) -> Point | None:
 
 
 def _agreement(run: VetRun) -> Point | None:
-    found = run.answers.agreement if run.answers and run.answers.real else None
+    found = run.answers.agreement if run.answers else None
     return _in_percent(found.low, found.value, found.high) if found else None
 
 

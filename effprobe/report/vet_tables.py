@@ -38,7 +38,7 @@ def basis_line(run: VetRun) -> str:
 
 
 def _scope(run: VetRun) -> str:
-    return "" if run.covers_answers else ", which cover speed only and not its answers"
+    return ", which cover speed only and not its answers" if run.speed_only else ""
 
 
 def gate_table(run: VetRun) -> TextTable:

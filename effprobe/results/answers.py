@@ -87,6 +87,6 @@ class Answers(Record):
 
     @property
     def agreement(self) -> Measure | None:
-        """The first share of answers that are the same."""
-        measures = (each for own in self.agreements for each in own.measures)
+        """The first share of answers that are the same, if the samples are real."""
+        measures = (each for own in self.agreements if self.real for each in own.measures)
         return next((x for x in measures if x.is_share and not x.at_most), None)

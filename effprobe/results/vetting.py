@@ -75,6 +75,8 @@ class VetRun(AnyRun):
     verdict: Status = "undecided"
     passed: bool = False
     gates: list[Gate] = Field(min_length=1)
+    speed_only: bool | None = None
+    """No gate held trained weights to another model's answers. Unknown in older results."""
     answers: Answers | None = None
     commit: str | None = None
     """That of the working folder's repository, with a plus if files have changed since."""
@@ -83,12 +85,6 @@ class VetRun(AnyRun):
     costless: list[Advice]
     """What was found in the network, but costs next to nothing on this target."""
     exploration: Exploration | None = None
-
-    @property
-    def covers_answers(self) -> bool:
-        """Trained weights were held to another model's answers, or to labels."""
-        judged = any(gate.code in ("parity", "accuracy") for gate in self.gates)
-        return judged and not self.rows[-1].random_weights
 
     @model_validator(mode="before")
     @classmethod

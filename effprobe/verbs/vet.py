@@ -35,6 +35,7 @@ from effprobe.vet.exploring import explore
 from effprobe.vet.gating import Gating
 
 _MAX_TIME_S = 60.0
+_ANSWER_GATES = {"parity", "accuracy"}
 _CRITERIA = ("tolerance", "min_agreement", "max_drop", "output_kind", "show_samples")
 
 
@@ -118,6 +119,7 @@ def vet(
         notices=[*notices, *engine.notices],
         rows=[replace(each, label=each.subject.name).row("vet") for each in seats],
         gates=gates,
+        speed_only=seat.subject.random_weights or not {x.code for x in gates} & _ANSWER_GATES,
         answers=answers,
         commit=current_commit(Path.cwd()),
         findings=found,
