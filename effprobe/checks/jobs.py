@@ -4,8 +4,9 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from effprobe.checks.comparing import Check, Faults, Reference
+from effprobe.checks.comparing import Check
 from effprobe.checks.criteria import Criteria
+from effprobe.checks.evidence import Faults, Reference
 from effprobe.data.choosing import samples_of
 from effprobe.data.generated import Generated
 from effprobe.errors import CannotRun, UsageError

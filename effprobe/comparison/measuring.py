@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from effprobe.backends.base import original_target
-from effprobe.checks.comparing import Reference
 from effprobe.checks.criteria import Criteria
+from effprobe.checks.evidence import Reference
 from effprobe.checks.jobs import AnswersJob, check_answers, run_check
 from effprobe.comparison.layout import Seat
 from effprobe.comparison.preparing import standing

@@ -135,7 +135,7 @@ def _implied(
     spec: Input, data: NDArray[Any], mask: Any, offered: Mapping[str, Any], source: str
 ) -> NDArray[Any]:
     """The values of an input that the sample does not hold."""
-    if spec.values is not None and not (spec.example and spec.role):
+    if spec.values is not None and not spec.example:
         return array(spec, 0, 1)
     rank, tokens = len(spec.shape or data.shape), data.shape[1] if data.ndim > 1 else len(data)
     if spec.role == "mask" and mask is not None and rank == 2:

@@ -77,7 +77,7 @@ def _staged_module(subject: Subject, batches: list[int | None], seed: int) -> Su
     network = subject.built(seed)
     subject = _with_repeatable_weights(subject, network.module, seed)
     if subject.given is not None and not is_description(subject.given) and subject.data:
-        network = network.fed(subject.given, None)[0].with_examples()
+        network = network.fed(subject.given, None)[0]
 
     def at(given: object, batch: int | None) -> Settled:
         return network.fed(given, batch)[1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from effprobe.backends.base import original_target
-from effprobe.checks.comparing import Reference
+from effprobe.checks.evidence import Reference
 from effprobe.checks.gates import Kinship, Relation
 from effprobe.comparison.layout import Seat
 from effprobe.models.subject import Subject
