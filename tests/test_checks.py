@@ -18,7 +18,7 @@ from effprobe.results.vetting import worst
 
 def compared(ours, theirs, *, rounding=None, name="output", keyed=False, **criteria):
     """Each side has an array or a dict for each sample."""
-    terms = Terms(Criteria(**criteria), rounding, True, len(ours), False, keyed, keyed, {})
+    terms = Terms(Criteria(**criteria), rounding, True, len(ours), None, keyed, keyed, {})
     comparer = Comparer(terms)
     for number, pair in enumerate(zip(ours, theirs, strict=True)):
         outputs = (x if isinstance(x, dict) else {name: np.asarray(x)} for x in pair)
@@ -96,6 +96,27 @@ def test_one_label_for_every_sample_is_no_evidence():
     assert verdict(theirs * np.float32([1, 0, 0]), theirs, name="logits") == "undecided"
 
 
+@pytest.mark.parametrize("shape", [(1000, 2), (200, 20, 2), (50, 2, 8, 8)], ids=str)
+def test_a_model_that_finds_only_background_fails(shape):
+    axis = 1 if len(shape) == 4 else -1
+    lead = np.moveaxis(np.float32([3, 0]).reshape([1] * (len(shape) - 1) + [2]), -1, axis)
+    theirs = draw(*shape) + lead
+    blind = measures(theirs + lead, theirs, name="logits", kinds={"": "classes"})
+    assert [each.status for each in blind.values()] == ["pass", "fail"]
+    assert verdict(theirs + 0.01 * draw(*shape, seed=1), theirs, name="logits") != "fail"
+
+
+def test_the_same_labels_do_not_excuse_ruined_scores():
+    theirs = special.softmax(5 * draw(100, 10), axis=1)
+    assert verdict(special.softmax(theirs, axis=1), theirs, name="probs") == "undecided"
+
+
+def test_an_export_may_end_in_the_argmax():
+    scores = draw(100, 10)
+    assert verdict(scores.argmax(1)[:, None], scores, rounding=1e-3) == "pass"
+    assert verdict(scores.argmin(1), scores, rounding=1e-3) == "fail"
+
+
 def test_a_language_model_is_held_to_its_divergence_too():
     theirs = draw(30, 5, 6000) * 3
     found = measures(theirs / 2, theirs, name="logits")
@@ -108,7 +129,7 @@ def test_embeddings_that_all_point_one_way_must_keep_their_neighbours():
     common = 30 * draw(1, 128, seed=2)
     found = measures(common + draw(100, 128, seed=1), common + draw(100, 128), name="embedding")
     assert found["mean cosine"].status == "pass"
-    assert found["10 nearest neighbours kept"].status == "fail"
+    assert found["nearest neighbours kept"].status == "fail"
     assert verdict(draw(100, 128) + 0.02 * draw(100, 128, seed=1), draw(100, 128)) == "pass"
 
 
@@ -233,4 +254,4 @@ def test_an_output_that_is_zero_but_for_rounding_agrees():
     ],
 )
 def test_each_output_is_taken_for_what_it_is(name, values, kind):
-    assert read_outputs({name: values}, {}, {}, labelled=False)[name].kind == kind
+    assert read_outputs({name: values}, {}, {}, None)[name].kind == kind

@@ -98,6 +98,56 @@ def test_a_label_that_is_no_class_is_named(labels):
         vet(dense("a.onnx", W), data="rows.npz")
 
 
+@pytest.mark.parametrize(
+    ("columns", "labels_of", "kind"),
+    [
+        (1, lambda scores: scores[:, 0] > 0, "class scores"),
+        (4, lambda scores: np.eye(4)[scores.argmax(1)], "class scores"),
+        (4, lambda scores: scores > 0, "a yes or a no for each class"),
+        (4, lambda scores: scores, "a plain tensor"),
+    ],
+    ids=["binary", "one-hot", "multi-hot", "numbers"],
+)
+def test_the_labels_tell_what_an_output_is(columns, labels_of, kind):
+    x, weights = draw(99, 24, seed=1), W[:, :columns]
+    x[0] *= 0.3 / (x @ weights)[0, 0]  # a logit that could pass for a probability
+    np.savez("rows.npz", x=x, y=labels_of(x @ weights))
+    new, old = dense("new.onnx", -weights, output="z"), dense("old.onnx", weights, output="z")
+    answers = vet(new, baseline=old, data="rows.npz").answers
+    assert answers.agreements[0].kinds == {"z": kind}
+    assert [x.value for x in answers.accuracies] == ([] if "tensor" in kind else [0, 1])
+
+
+@pytest.mark.parametrize(("names", "scored"), [("abcdefghij", True), ("jihgfedcba", False)])
+def test_sorted_order_is_assumed_only_if_it_fits(names, scored):
+    x, labels = labelled()
+    np.savez("rows.npz", x=x, labels=np.array([*names])[labels])
+    result = vet(dense("a.onnx", 2 * W), baseline=dense("b.onnx", W), data="rows.npz")
+    assert bool(result.answers.accuracies) == scored and "sorted order" in result.answers.assumed[0]
+    assert statuses(result)["accuracy"] == ("pass" if scored else "undecided")
+
+
+def test_one_decoder_step_is_no_evidence():
+    ports = "(float[N,6] x, int64[N,T] decoder_input_ids) => (float[N,6] y)"
+    np.savez("rows.npz", x=draw(30, 6), decoder_input_ids=np.ones((30, 1), int))
+    old, new = (onnx_file(name, ports, "y = Neg(x)") for name in ("old.onnx", "new.onnx"))
+    assert statuses(vet(new, original=old, data="rows.npz"))["parity"] == "undecided"
+
+
+def test_an_export_that_lost_its_mask_fails_though_the_samples_come_one_by_one():
+    ports = "(int64[N,T] input_ids, int64[N,T] attention_mask) => (float[N] y)"
+    body = """each = Gather(table, input_ids) mask = Cast<to=1>(attention_mask)
+        kept = Mul(each, mask) y = ReduceSum<keepdims=0>({}, last)"""
+    tiny.tokenizer_in(".")
+    Path("a.txt").write_text("w1\nw2 w3\nw4 w5 w6 w7\n")
+    old, new = (
+        onnx_file(f"{x}.onnx", ports, body.format(x), table=draw(50), last=[1])
+        for x in ("kept", "each")
+    )
+    assert vet(old, original=old, data="a.txt").passed
+    assert statuses(vet(new, original=old, data="a.txt"))["dynamic"] == "fail"
+
+
 def text_models():
     """The second gives nonsense for padding and for w9, and is otherwise the first."""
     ports = "(int64[N,T] input_ids, int64[N,T] attention_mask) => (float[N,T,5] logits)"
@@ -462,5 +512,5 @@ def test_a_series_of_vets_has_a_history(here, browser):
     history = effprobe.report(runs[::-1])
     assert history.frame().vet_verdict.tolist() == ["pass", "fail"]
     page, trouble = opened(browser, history, here)
-    assert trouble == [] and "has stood since run 2" in page.inner_text("body")
+    assert trouble == [] and "another verdict was number 1" in page.inner_text("body")
     assert len(effprobe.report(here / "saved", runs[0]).runs) == 3

@@ -3,8 +3,10 @@
 import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from effprobe.backends.base import Outputs
 from effprobe.checks import kinds
@@ -13,9 +15,10 @@ from effprobe.checks.criteria import Criteria
 from effprobe.checks.detections import Detections
 from effprobe.checks.embeddings import Embeddings
 from effprobe.checks.estimates import MIN_SAMPLES
-from effprobe.checks.labels import Classes, Exact, Labels, Language
+from effprobe.checks.labels import Classes, Exact, Labels, Language, Multilabel
 from effprobe.checks.metric import Change, Metric, Standard
 from effprobe.checks.tensors import TensorError, largest_size
+from effprobe.data.label_forms import LabelForm
 from effprobe.data.samples import Sample
 from effprobe.results import agreement
 from effprobe.results.answers import Judgement, Measure
@@ -25,8 +28,9 @@ ERROR = "relative error"
 _MAX_CHANGED = 5
 # Of a quantized model's plain tensor. Ruined models were seen to be 3% off, and good ones 16%.
 _SURELY_KEPT, _SURELY_LOST = 0.01, 0.5
-# Past this error, an agreement that rests on a guess about the output is not trusted.
-_MAX_ERROR_OF_A_GUESS = 0.2
+# Past these errors, the same labels are no evidence if the output may not be class scores at all.
+# A short row is the likelier to be a regression.
+_MAX_ERROR_OF_A_GUESS, _MAX_ERROR_OF_A_SHORT_ROW, _SHORT_ROW = 0.2, 0.1, 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Terms:
     """The error that rounding explains. None if the model is quantized."""
     real: bool
     samples: int
-    labelled: bool
+    labels: LabelForm | None
     same_format: bool
     """Both are PyTorch's or both are files, so a caller would need the same outputs of both."""
     keyed: bool
@@ -55,12 +59,15 @@ class Comparer:
         self._terms = terms
         self.problem: str | None = None
         self._readings: dict[str, kinds.Reading] = {}
+        self._widths: dict[str, int] = {}
         self._metrics: list[Metric] = []
         self._errors: dict[str, TensorError] = {}
         self._names: dict[str, list[str]] = {}
         """Of the samples in each output's error."""
         self._changes: list[tuple[float, int, Change, Sample]] = []
         self.count = 0
+        self.thresholds: dict[str, float] = {}
+        """By the reference's name for an output."""
 
     def add(self, ours: Answer, theirs: Answer) -> None:
         names = self._matched(ours, theirs)
@@ -68,6 +75,8 @@ class Comparer:
             return
         new = {name: ours.outputs[name] for name in names}
         old = {name: theirs.outputs[other] for name, other in names.items()}
+        for name in names:
+            new[name], old[name] = _in_one_form(new[name], old[name])
         if not self.count:
             self._start(old, names)
         self.count += 1
@@ -108,7 +117,7 @@ class Comparer:
         found, settled = [], set[str]()
         for metric in self._metrics if self.count else ():
             own = metric.measures(standard)
-            found += [self._doubted(each) for each in own]
+            found += own
             # Boxes may come in another order, or one more or less.
             if isinstance(metric, Detections) and own[0].count:
                 settled.update(metric.outputs)
@@ -118,6 +127,8 @@ class Comparer:
                 found.append(self._against_tolerance(name))
             elif name not in judged and not (judged and kinds.is_cache(name)):
                 found.append(self._of_quantized_tensor(name, distinct))
+            elif not terms.rounding and name in judged and (doubt := self._doubt_about(name)):
+                found.append(doubt)
         return found
 
     def _matched(self, ours: Answer, theirs: Answer) -> dict[str, str] | None:
@@ -134,7 +145,7 @@ class Comparer:
 
     def _start(self, first: Outputs, other_names: dict[str, str]) -> None:
         terms, stated = self._terms, self._terms.criteria.kinds
-        self._readings = kinds.read_outputs(first, other_names, stated, labelled=terms.labelled)
+        self._readings = kinds.read_outputs(first, other_names, stated, terms.labels)
         for name, reading in self._readings.items():
             values = first[name]
             if reading.kind == "ignore":
@@ -142,12 +153,17 @@ class Comparer:
                 continue
             if values.dtype.kind in "fc":
                 self._errors[name] = TensorError()
-            metric = self._metric_for(name, first, reading)
+                self._widths[name] = np.atleast_1d(values).shape[-1]
+            metric = self._metric_for(
+                name, values, reading, self.thresholds.get(other_names[name], 0)
+            )
             if metric and not any(name in each.outputs for each in self._metrics):
                 self._metrics.append(metric)
 
-    def _metric_for(self, name: str, first: Outputs, reading: kinds.Reading) -> Metric | None:
-        terms, values = self._terms, first[name]
+    def _metric_for(
+        self, name: str, values: NDArray[Any], reading: kinds.Reading, threshold: float
+    ) -> Metric | None:
+        terms = self._terms
         if reading.layout:
             return Detections(reading.layout, exact=terms.exact)
         if values.dtype.kind not in "fc":
@@ -156,7 +172,9 @@ class Comparer:
         if not terms.real:  # on made-up inputs, a label or a neighbour is a matter of chance
             return None
         if reading.kind == "classes":
-            return Classes(name, values, terms.class_names)
+            return Classes(name, values, terms.class_names, threshold)
+        if reading.kind == "multilabel":
+            return Multilabel(name, threshold)
         if reading.kind == "language":
             return Language(name, values)
         return Embeddings(name, values, terms.samples) if reading.kind == "embedding" else None
@@ -210,17 +228,32 @@ class Comparer:
             note=note,
         )
 
-    def _doubted(self, measure: Measure) -> Measure:
-        name = measure.output
-        if measure.status != "pass" or self._terms.rounding or not self._readings[name].guessed:
-            return measure
-        if (error := self._errors[name].overall()) <= _MAX_ERROR_OF_A_GUESS:
-            return measure
-        why = (
-            f"Its values are {agreement.spelt(error)} off, and its kind was only guessed. "
-            "Confirm that with --output-kind."
-        )
-        return measure.model_copy(update={"status": "undecided", "note": why})
+    def _doubt_about(self, name: str) -> Measure | None:
+        """Labels and directions can all survive in values that are of no use any more."""
+        reading, error = self._readings[name], self._errors[name].overall()
+        by_labels = reading.kind in ("classes", "multilabel")
+        if reading.stated or not (by_labels or reading.guessed):
+            return None
+        limit = _SURELY_LOST
+        if by_labels and reading.guessed:
+            is_short = self._widths[name] <= _SHORT_ROW
+            limit = _MAX_ERROR_OF_A_SHORT_ROW if is_short else _MAX_ERROR_OF_A_GUESS
+        if error <= limit:
+            return None
+        why = f"If that does not matter, add --output-kind {name}={reading.kind}."
+        measure = self._error_measure(name, None, "undecided", why)
+        return measure.model_copy(update={"value": error})
+
+
+def _in_one_form(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """An export may end in the argmax that its original leaves to the caller."""
+    for scores, labels in ((ours, theirs), (theirs, ours)):
+        if scores.dtype.kind == "f" and labels.dtype.kind in "iu" and scores.size > labels.size > 0:
+            chosen = np.asarray(scores.argmax(0 if scores.ndim == 3 else -1))
+            if chosen.size == labels.size:
+                chosen = chosen.reshape(labels.shape)
+                return (chosen, labels) if scores is ours else (labels, chosen)
+    return ours, theirs
 
 
 def _without_nan(outputs: Outputs) -> Outputs:

@@ -8,7 +8,9 @@ from effprobe.errors import UsageError
 from effprobe.models.user_code import FUNCTION
 from effprobe.options import choices, listed, share
 
-OutputKind = Literal["classes", "language", "embedding", "detections", "tensor", "ignore"]
+OutputKind = Literal[
+    "classes", "multilabel", "language", "embedding", "detections", "tensor", "ignore"
+]
 EVERY_OUTPUT = ""
 
 

@@ -57,7 +57,7 @@ class Embeddings(Metric):
             limit = standard.min_agreement or _MIN_NEIGHBOURS_KEPT
             found.append(
                 standard.measure(
-                    f"{nearest} nearest neighbours kept",
+                    "nearest neighbours kept",
                     self.output,
                     estimate,
                     limit,

@@ -9,6 +9,7 @@ from effprobe.checks import kinds
 from effprobe.checks.agreeing import Comparer, Terms
 from effprobe.checks.answering import Answer, Answerer, paired_names
 from effprobe.checks.criteria import Criteria
+from effprobe.checks.labels import thresholds_for
 from effprobe.checks.metric import Change, Standard
 from effprobe.checks.scoring import Scorer
 from effprobe.data.dataset import DatasetSamples
@@ -19,6 +20,7 @@ from effprobe.results.answers import Accuracy, Agreement, Answers, ChangedSample
 from effprobe.results.target import Target
 
 _USUAL_MAX_DROP = 0.02
+_MAX_WAITING, _MAX_WAITING_BYTES = 100, 10**7
 _PICTURE_PIXELS = 96
 _LONGEST_TEXT = 300
 
@@ -63,8 +65,10 @@ class Evidence:
         self._inputs: set[int] = set()
         self._calls: set[int] = set()
         self._comparers = [Comparer(self._terms(each, target)) for each in references]
+        self._waiting: list[tuple[Answer, Sequence[Answer]]] | None = []
+        """The first answers, until there are enough to tell probabilities from logits."""
         self._scorers = []
-        if self._dataset and (criteria.metric or self._dataset.labelled):
+        if self._dataset and (criteria.metric or self._dataset.labels):
             models = (subject, *(each.subject for each in references))
             self._scorers = [Scorer(each.dataset, criteria) for each in models if each.dataset]
 
@@ -84,6 +88,27 @@ class Evidence:
             names = [name for each in (ours, *theirs) for name in each.outputs]
             kinds.require_known(self._criteria.kinds, list(dict.fromkeys(names)))
         self.count += 1
+        if self._waiting is None:
+            self._judge(ours, theirs)
+            return
+        self._waiting.append((ours, theirs))
+        size = sum(values.nbytes for values in ours.outputs.values())
+        if len(self._waiting) >= _MAX_WAITING or size * len(self._waiting) > _MAX_WAITING_BYTES:
+            self._judge_waiting()
+
+    def _judge_waiting(self) -> None:
+        waiting, self._waiting = self._waiting or [], None
+        if not waiting:
+            return
+        for place, comparer in enumerate(self._comparers):
+            comparer.thresholds = thresholds_for([theirs[place].outputs for _, theirs in waiting])
+        for place, scorer in enumerate(self._scorers):
+            own = [_named_like(ours, [ours, *theirs][place]) for ours, theirs in waiting]
+            scorer.thresholds = thresholds_for([answer.outputs for answer in own])
+        for each in waiting:
+            self._judge(*each)
+
+    def _judge(self, ours: Answer, theirs: Sequence[Answer]) -> None:
         for comparer, other in zip(self._comparers, theirs, strict=True):
             if not (ours.problem or other.problem) and other.finite:
                 comparer.add(ours, other)
@@ -92,6 +117,10 @@ class Evidence:
 
     def answers(self, others: Sequence[Answerer]) -> Answers:
         """`others` are the references, loaded."""
+        self._judge_waiting()
+        if self._scorers and all(each.is_misnumbered() for each in self._scorers):
+            for scorer in self._scorers:
+                scorer.give_up("their sorted order does not fit the answers")
         distinct, criteria = max(len(self._inputs), 1), self._criteria
         accuracies = self._accuracies(distinct)
         # Under --metric, a label can be a transcript or the like.
@@ -120,6 +149,7 @@ class Evidence:
             score=(criteria.metric or "accuracy").rpartition(":")[2],
             accuracies=accuracies,
             assumed=list(dict.fromkeys(x.remark for x in self._scorers if x.remark)),
+            unmatched_labels=any(each.unmatched for each in self._scorers),
         )
 
     def _note_faults(self, ours: Answer, theirs: Sequence[Answer]) -> None:
@@ -146,7 +176,7 @@ class Evidence:
             reference.rounding,
             self._samples.real,
             self.total,
-            labelled=bool(dataset and dataset.labelled),
+            labels=dataset.labels if dataset else None,
             same_format=both_torch or all(files),
             keyed=both_torch,
             class_names={index: name for name, index in dataset.classes.items()} if dataset else {},

@@ -30,8 +30,8 @@ class Relation:
     quantized: bool
     random_weights: bool
     """Those of either model."""
-    hidden_branch: str | None = None
-    """A made-up input that may choose a branch, and whose real values are unknown."""
+    untried: str | None = None
+    """A sentence on a part of the model that the inputs may never reach."""
 
 
 def finite_gate(found: Checked) -> Gate:
@@ -90,9 +90,13 @@ def answer_gates(found: Checked, relations: Sequence[Relation], criteria: Criter
             accuracy.append((status, accuracy_text(answers, drops[own.reference], status)))
     if criteria.min_agreement is not None and not parity:
         parity.append(("undecided", "There is no model to agree with. Add --original."))
-    if criteria.max_drop is not None and not accuracy:
+    # Labels are all that could judge a model against a baseline that owes it no agreement.
+    wanted = criteria.max_drop is not None or (
+        answers.unmatched_labels and relations and not parity
+    )
+    if wanted and not accuracy:
         needs = "--max-drop needs trained weights, labels, and an --original or a --baseline."
-        accuracy.append(("undecided", " ".join([*answers.assumed, needs])))
+        accuracy.append(("undecided", " ".join(answers.assumed) or needs))
     return [
         Gate(code=code, status=worst(x for x, _ in parts), evidence=" ".join(x for _, x in parts))
         for code, parts in (("parity", parity), ("accuracy", accuracy))
@@ -158,8 +162,8 @@ def _failed(found: Agreement, relation: Relation, evidence: str) -> tuple[Status
 
 def _doubt(found: Agreement, made_up: Agreement | None, relation: Relation) -> str | None:
     """Why measures that all pass are still no evidence."""
-    if relation.hidden_branch:
-        return f"But {relation.hidden_branch} was made up, and may choose a branch. {_GIVE_DATA}"
+    if relation.untried:
+        return relation.untried
     if made_up and not relation.quantized and any(x.status == "fail" for x in made_up.measures):
         return "But they differ on made-up inputs. If such cannot occur, give more with --data."
     error = 0.0 if relation.quantized else min(found.error or 0, _limit_on_error(found))
@@ -183,7 +187,7 @@ def _evidence(found: Agreement, status: Status, *, real: bool) -> str:
     shown = [each for each in deciding if each.name != ERROR][:4]
     shown += [max(errors, key=lambda each: each.value)] if errors else []
     named = len({each.output for each in found.measures}) > 1
-    sentences = " ".join(measure_text(each, named=named) for each in shown)
+    sentences = " ".join(measure_text(each, found.samples, named=named) for each in shown)
     tried = counted(found.samples, "sample" if real else "made-up input")
     return f"Against {found.reference}, on {tried}. {sentences}"
 

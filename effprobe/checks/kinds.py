@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from effprobe.backends.base import Outputs
 from effprobe.checks.criteria import EVERY_OUTPUT, OutputKind
 from effprobe.checks.detections import Layout, joint_layout, separate_layout
+from effprobe.data.label_forms import LabelForm
 from effprobe.errors import UsageError
 from effprobe.options import suggestion
 
@@ -23,6 +24,12 @@ _CACHE = re.compile(r"present|past|cache", re.IGNORECASE)
 _MIN_VOCABULARY, _MIN_VOCABULARY_IN_ONE_ROW = 5000, 25_000
 # Embeddings are mostly 128, 384, 768 or the like wide, and sets of classes seldom are.
 _MIN_EMBEDDING, _EMBEDDING_STEP = 128, 64
+# For an output with as many values as a label.
+_KIND_BY_LABELS: dict[object, OutputKind] = {
+    "one-hot": "classes",
+    "multi-hot": "multilabel",
+    "numbers": "tensor",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Reading:
     kind: OutputKind
     guessed: bool = False
     """Nothing but its shape speaks for it."""
+    stated: bool = False
+    """The user said so."""
     layout: Layout | None = None
 
 
@@ -37,8 +46,7 @@ def read_outputs(
     outputs: Outputs,
     other_names: Mapping[str, str],
     stated: Mapping[str, OutputKind],
-    *,
-    labelled: bool,
+    labels: LabelForm | None,
 ) -> dict[str, Reading]:
     """From one sample. `other_names` are what the other model calls the outputs."""
 
@@ -63,9 +71,9 @@ def read_outputs(
                 f"The output {name} holds no boxes that effprobe can read. Score it with --metric."
             )
         elif kind:
-            readings[name] = Reading(kind)
+            readings[name] = Reading(kind, stated=True)
         else:
-            readings[name] = _guess(f"{name} {other_names.get(name, '')}", values, labelled)
+            readings[name] = _guess(f"{name} {other_names.get(name, '')}", values, labels)
     return readings
 
 
@@ -92,12 +100,14 @@ def _renamed(outputs: Outputs, named: Mapping[str, str]) -> Layout | None:
     )
 
 
-def _guess(names: str, values: NDArray[Any], labelled: bool) -> Reading:
+def _guess(names: str, values: NDArray[Any], labels: LabelForm | None) -> Reading:
     if is_cache(names):
         return Reading("tensor")
-    if values.size == 1:
-        is_binary = labelled and re.search("logit|prob|sigmoid", names, re.IGNORECASE)
-        return Reading("classes" if is_binary else "tensor")
+    form = labels.kind if labels else None
+    if values.size == 1:  # it could as well be a score to rank by
+        return Reading("classes", guessed=True) if form == "binary" else Reading("tensor")
+    if labels and labels.size == values.size and form in _KIND_BY_LABELS:
+        return Reading(_KIND_BY_LABELS[form])
     if values.ndim == 3 and _PIXEL_SCORES.search(names):
         return Reading("classes")
     if values.ndim > 2 or not values.size:
@@ -116,7 +126,9 @@ def _guess(names: str, values: NDArray[Any], labelled: bool) -> Reading:
         return Reading("embedding")
     if width >= _MIN_EMBEDDING and width % _EMBEDDING_STEP == 0:
         return Reading("embedding", guessed=True)
-    return Reading("classes" if width > 1 else "tensor", guessed=width > 1)
+    if width == 1:
+        return Reading("tensor")
+    return Reading("classes", guessed=form not in ("binary", "classes"))
 
 
 def _are_probabilities(values: NDArray[Any]) -> bool:

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from array import array
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from effprobe.checks.metric import Change, Metric, Standard
 from effprobe.results.answers import Measure
 
 _MAX_KL = 0.05
+_BACKGROUND_SHARE, _MIN_BEYOND_BACKGROUND = 0.75, 0.8
+# A background is among a sample's few commonest labels, if it is in the sample at all.
+_LABELS_PER_SAMPLE = 4
 # So that one token with no chance at all has a finite divergence.
 _LEAST_LOG_PROBABILITY = -100.0
 
@@ -28,7 +32,10 @@ class Labels(Metric):
     def __init__(self, output: str, unit: str, class_names: Mapping[int, str]) -> None:
         super().__init__(output)
         self.output, self.unit, self._class_names = output, unit, class_names
-        self._seen: set[object] = set()
+        self._given = Counter[object]()
+        """How often the reference gives each label."""
+        self._agreed: dict[object, array[int]] = {}
+        """For each label, in turn: a sample's number, and how often both models give it there."""
 
     @abstractmethod
     def labels(self, values: NDArray[Any]) -> NDArray[Any]: ...
@@ -36,33 +43,57 @@ class Labels(Metric):
     def add(self, ours: Outputs, theirs: Outputs) -> Change:
         new, old = (self.labels(each[self.output]) for each in (ours, theirs))
         total = max(new.size, old.size)
-        same = int(np.sum(new == old)) if new.shape == old.shape else 0
-        self._count(same, total)
-        if len(self._seen) < 2:
-            self._seen.update(np.unique(old)[:2].tolist())
-        if same == total:
+        agreed = old[new == old] if new.shape == old.shape else old.ravel()[:0]
+        self._count(agreed.size, total)
+        self._given.update(_commonest(old))
+        for label, count in _commonest(agreed).items():
+            self._agreed.setdefault(label, array("q")).extend((len(self._hits) - 1, count))
+        if agreed.size == total:
             return Change(0.0)
         if new.size == old.size == 1:
             moved = self._movement(ours[self.output], theirs[self.output])
             return Change(1 + moved, self._shown(old.item()), self._shown(new.item()))
-        after = f"{total - same:,} differ" if new.shape == old.shape else f"{new.size:,}"
-        return Change(1 - same / total, f"{old.size:,} {self.unit}", after)
+        after = f"{total - agreed.size:,} differ" if new.shape == old.shape else f"{new.size:,}"
+        return Change(1 - agreed.size / total, f"{old.size:,} {self.unit}", after)
 
     def measures(self, standard: Standard) -> list[Measure]:
         if not sum(self._totals):
             return []
-        measure = standard.measure(
-            self.title,
-            self.output,
-            share_of(self._hits, self._totals, standard.distinct),
-            standard.min_agreement or self.usual_agreement,
-            count=sum(self._totals),
-            unit=self.unit,
-        )
-        if len(self._seen) < 2 and standard.distinct > 1:
+        limit = standard.min_agreement or self.usual_agreement
+        measure = self._share(self.title, self._hits, self._totals, limit, standard)
+        if len(self._given) < 2 and standard.distinct > 1:
             why = "Every sample gets the same answer from it, so give samples that differ more."
             return [standard.without_evidence(measure, why)]
-        return [measure]
+        return [measure, *self._beyond_background(min(limit, _MIN_BEYOND_BACKGROUND), standard)]
+
+    def _beyond_background(self, limit: float, standard: Standard) -> list[Measure]:
+        """Where one label covers nearly all, a model that gave nothing else would agree too."""
+        background, count = next(iter(self._given.most_common(1)), (None, 0))
+        if count < _BACKGROUND_SHARE * sum(self._totals):
+            return []
+        places, counts = np.reshape(self._agreed.get(background, []), (-1, 2)).T.astype(int)
+        hits, totals = np.array(self._hits), np.array(self._totals)
+        hits[places] -= counts
+        totals[places] -= counts
+        if not totals.any():
+            return []
+        title = f"{self.title}, leaving out the commonest"
+        measure = self._share(title, hits.tolist(), totals.tolist(), limit, standard)
+        needed = measure.needed and round(measure.needed * len(totals) / np.count_nonzero(totals))
+        return [measure.model_copy(update={"needed": needed})]
+
+    def _share(
+        self,
+        title: str,
+        hits: Sequence[float],
+        totals: Sequence[float],
+        limit: float,
+        standard: Standard,
+    ) -> Measure:
+        estimate = share_of(hits, totals, standard.distinct)
+        return standard.measure(
+            title, self.output, estimate, limit, count=sum(totals), unit=self.unit
+        )
 
     def _movement(self, ours: NDArray[Any], theirs: NDArray[Any]) -> float:
         """Ranks the samples whose label changed."""
@@ -91,13 +122,16 @@ class Exact(Labels):
 class Classes(Labels):
     """Scores for each class: of a sample, of each token, or of each pixel."""
 
-    def __init__(self, output: str, first: NDArray[Any], class_names: Mapping[int, str]) -> None:
+    def __init__(
+        self, output: str, first: NDArray[Any], class_names: Mapping[int, str], threshold: float
+    ) -> None:
+        """A score that stands alone means yes if it is over the threshold."""
         unit = {2: "tokens", 3: "pixels"}.get(first.ndim, "samples")
         super().__init__(output, unit, class_names)
         self.description = "class scores" + {"samples": ""}.get(unit, f" for {unit}")
         self._axis = 0 if unit == "pixels" else -1
         self.classes = max(np.atleast_1d(first).shape[self._axis], 2)
-        self._threshold = 0.0 if "logit" in output.lower() or not _is_chance(first) else 0.5
+        self._threshold = threshold
 
     def labels(self, values: NDArray[Any]) -> NDArray[Any]:
         values = np.atleast_1d(values)
@@ -111,12 +145,23 @@ class Classes(Labels):
         return float(np.nan_to_num(np.abs(ours - theirs), posinf=0).max())
 
 
+class Multilabel(Labels):
+    description = "a yes or a no for each class"
+
+    def __init__(self, output: str, threshold: float) -> None:
+        super().__init__(output, "labels", {})
+        self._threshold = threshold
+
+    def labels(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(values > self._threshold, np.int64)
+
+
 class Language(Classes):
     title = "same next token"
     usual_agreement = 0.85
 
     def __init__(self, output: str, first: NDArray[Any]) -> None:
-        super().__init__(output, first, {})
+        super().__init__(output, first, {}, 0.0)
         self.description, self.unit = "a language model's scores", "tokens"
         self._divergences = array("d")
 
@@ -143,8 +188,22 @@ class Language(Classes):
             at_most=True,
             is_share=False,
         )
-        return [*found, divergence]
+        low = divergence.low and max(divergence.low, 0.0)
+        return [*found, divergence.model_copy(update={"low": low})]
 
 
-def _is_chance(values: NDArray[Any]) -> bool:
-    return bool(((values >= 0) & (values <= 1)).all())
+def thresholds_for(samples: Sequence[Outputs]) -> dict[str, float]:
+    """By the output: a half if all its values could be probabilities, and zero for logits."""
+
+    def are_chances(name: str) -> bool:
+        values = (each[name] for each in samples if name in each)
+        return "logit" not in name.lower() and all(((x >= 0) & (x <= 1)).all() for x in values)
+
+    floats = (name for name, values in samples[0].items() if values.dtype.kind == "f")
+    return {name: 0.5 if are_chances(name) else 0.0 for name in floats}
+
+
+def _commonest(labels: NDArray[Any]) -> dict[object, int]:
+    distinct, counts = np.unique(labels, return_counts=True)
+    chosen = np.argsort(-counts)[:_LABELS_PER_SAMPLE]
+    return dict(zip(distinct[chosen].tolist(), counts[chosen].tolist(), strict=True))

@@ -3,19 +3,25 @@
 import math
 import numbers
 from array import array
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from effprobe.checks import kinds
 from effprobe.checks.answering import Answer
 from effprobe.checks.criteria import Criteria
 from effprobe.checks.estimates import Estimate, mean_of, paired_mean, share_of
-from effprobe.checks.labels import Classes, Exact, Labels
+from effprobe.checks.labels import Classes, Exact, Labels, Multilabel
 from effprobe.data.dataset import Dataset
+from effprobe.data.label_forms import LabelForm
 from effprobe.errors import UsageError, described
 from effprobe.models.user_code import user_function
+
+_UNUSED = "The labels were not used, since"
+_MISNUMBERED_GAP = 0.2
 
 
 class Scorer:
@@ -27,7 +33,11 @@ class Scorer:
         self._reader: Labels | None = None
         self._indices: dict[str, int] = {}
         self._started = False
+        self._confusions: Counter[tuple[int, int]] | None = None
+        """Of labels with answers, where the numbers of the classes are only assumed."""
+        self.thresholds: dict[str, float] = {}
         self.remark: str | None = None
+        self.unmatched = False
         self.hits, self.totals = array("d"), array("d")
 
     def add(self, answer: Answer) -> None:
@@ -49,6 +59,24 @@ class Scorer:
         parts = [np.asarray(x.hits) / np.mean(x.totals) for x in (other, self)]
         return paired_mean((parts[0] - parts[1]).tolist(), distinct)
 
+    def is_misnumbered(self) -> bool:
+        """Another order of the classes would fit the answers far better than the sorted one."""
+        if not self._confusions:
+            return False
+        size = 1 + max(map(max, self._confusions))
+        table = np.zeros((size, size))
+        for pair, count in self._confusions.items():
+            table[pair] = count
+        best = table[linear_sum_assignment(table, maximize=True)].sum()
+        return bool(
+            best - table.trace() > _MISNUMBERED_GAP * table.sum() and 2 * best > table.sum()
+        )
+
+    def give_up(self, why: str) -> None:
+        """On telling which class each label means."""
+        self.hits, self.totals, self.unmatched = array("d"), array("d"), True
+        self.remark = f"{_UNUSED} {why}. Write them as indices."
+
     def _count(self, hits: float, total: float) -> None:
         self.hits.append(hits)
         self.totals.append(total)
@@ -67,19 +95,22 @@ class Scorer:
 
     def _reader_for(self, first: Answer) -> Labels | None:
         """The first output that gives a label of the same shape as the sample's."""
-        label = np.asarray(first.sample.label)
-        readings = kinds.read_outputs(first.outputs, {}, self._criteria.kinds, labelled=True)
-        for name, reading in readings.items() if label.dtype.kind != "O" else ():
-            values = first.outputs[name]
-            reader: Labels | None = None
+        form = self._dataset.labels
+        readings = kinds.read_outputs(first.outputs, {}, self._criteria.kinds, form)
+        for name, reading in readings.items():
+            values, threshold = first.outputs[name], self.thresholds.get(name, 0)
+            reader: Labels
             if reading.kind == "classes":
-                reader = Classes(name, values, {})
+                reader = Classes(name, values, {}, threshold)
+            elif reading.kind == "multilabel":
+                reader = Multilabel(name, threshold)
             elif reading.kind == "tensor" and values.dtype.kind not in "fc":
                 reader = Exact(name, values, 1, shown=False)
-            is_whole = label.dtype.kind != "f" or not (label % 1).any()
-            if reader and is_whole and (reader.labels(values).size == 1) == (label.size == 1):
+            else:
+                continue
+            if form and _suits(form, reader.labels(values).size):
                 return reader if self._number_classes(reader, values) else None
-        self.remark = "The labels were not used, since no output gives answers of their kind."
+        self.remark = f"{_UNUSED} no output gives answers of their kind. --metric can score them."
         return None
 
     def _number_classes(self, reader: Labels, values: Any) -> bool:
@@ -94,13 +125,11 @@ class Scorer:
                 self._indices = indices
                 return True
         if len(names) != getattr(reader, "classes", len(names)):
-            self.remark = (
-                "The labels were not used, since they are not the model's classes. "
-                "Write them as indices."
-            )
+            self.give_up("they are not the model's classes")
             return False
         self._indices = {name.casefold(): index for index, name in enumerate(names)}
         shown = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+        self._confusions = Counter()
         self.remark = f"The classes were numbered in sorted order: {shown}."
         return True
 
@@ -115,6 +144,12 @@ class Scorer:
             if label.casefold() not in self._indices:
                 raise UsageError(f"{where}: the label {label[:40]!r} is no class of the model.")
             label = self._indices[label.casefold()]
+            if self._confusions is not None:
+                self._confusions[label, int(found.item())] += 1
+        if isinstance(reader, Multilabel):  # all of a sample's classes must be right
+            return int(np.array_equal(found.ravel(), np.ravel(label))), 1
+        if found.size == 1 < np.size(label):
+            label = np.argmax(label)
         wanted, mask = np.asarray(label), answer.sample.mask
         if wanted.ndim and mask is not None and len(wanted) <= len(mask):
             wanted = wanted[mask[: len(wanted)]]
@@ -129,6 +164,13 @@ class Scorer:
                 f"to {classes - 1}."
             )
         return int(np.sum((found.reshape(wanted.shape) == wanted) & scored)), int(scored.sum())
+
+
+def _suits(form: LabelForm, answers: int) -> bool:
+    """Whether such labels can score a sample that has so many answers."""
+    if form.kind in ("numbers", "other"):
+        return False
+    return form.kind == "one-hot" or (answers == 1) == (form.size == 1)
 
 
 def _spellings(classes: Mapping[str, int]) -> dict[str, int]:

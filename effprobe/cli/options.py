@@ -55,7 +55,7 @@ Metric = Annotated[
 OutputKind = Annotated[
     list[str] | None,
     option(
-        help="classes, language, embedding, detections, tensor or ignore; repeats.",
+        help="classes, multilabel, language, embedding, detections, tensor or ignore; repeats.",
         metavar="[NAME=]KIND",
         panel=DATA,
     ),

@@ -34,7 +34,7 @@ def check(engine: Engine, seats: Sequence[Seat], criteria: Criteria) -> None:
         references = []
         if target != original_target(subject, target):
             references = [Reference(subject, "the original", agreement.tolerance(target))]
-        if not (references or criteria.metric or (subject.dataset and subject.dataset.labelled)):
+        if not (references or criteria.metric or (subject.dataset and subject.dataset.labels)):
             continue
         job = AnswersJob(subject, target, references, criteria, engine.settings.seed, _QUICK_LOOK)
         found = run_check(engine, check_answers, job)

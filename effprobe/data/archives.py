@@ -21,7 +21,7 @@ from effprobe.models.memory import require_memory
 
 SUFFIXES = (".npz", ".npy")
 
-_LABELS = ("labels", "label")
+_LABELS = ("labels", "label", "targets", "target", "y")
 
 
 def read(files: Sequence[Path], root: Path, signature: Signature | None) -> RawSamples:
@@ -46,7 +46,7 @@ def read(files: Sequence[Path], root: Path, signature: Signature | None) -> RawS
         number, row = place(index)
         file = files[number].relative_to(root).as_posix()
         if len(files) == 1:
-            return f"row {row + 1}"
+            return f"row {row + 1}" if counts[0] > 1 else "its one sample"
         return f"{file}, row {row + 1}" if counts[number] > 1 else file
 
     def sample(index: int) -> dict[str, NDArray[Any]]:
@@ -96,8 +96,10 @@ class _Archive:
         with self._reading():
             self._arrays = dict(_arrays_in(path))
         taken = signature.names if signature else ()
-        named = [x for x in self._arrays if x.lower() in _LABELS and x not in taken]
-        self.labels = self._arrays.pop(named[0]) if named else None
+        named = [
+            x for word in _LABELS for x in self._arrays if x.lower() == word and x not in taken
+        ]
+        self.labels = self._arrays.pop(named[0]) if named and len(self._arrays) > 1 else None
         if not self._arrays:
             raise UsageError(f"{path} holds no array of inputs.")
         self._by_row = self._arrays_by_row(signature)

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.data.fitting import Signature
+from effprobe.data.label_forms import LabelForm, form_of
 from effprobe.data.preprocessing import PADDING_MASK, Preprocessor, preprocessor
 from effprobe.data.raw import Kind, RawSamples
 from effprobe.data.readers import read_samples
@@ -56,7 +57,7 @@ class Dataset:
     folder: Path
     kind: Kind
     count: int
-    labelled: bool
+    labels: LabelForm | None
     timed: Mapping[int, int]
     """The raw size of each sample that is kept for timing, by its index, in a shuffled order."""
     classes: Mapping[str, int] = field(default_factory=dict)
@@ -89,8 +90,8 @@ def prepare_dataset(
         most = min(most, max(int(_MAX_TIMED_ARRAY_BYTES / (fmean(raw.sizes) or 1)), 2))
     chosen = random.Random(seed).sample(range(len(raw)), min(len(raw), most))
     timed = {index: raw.sizes[index] for index in chosen}
-    labelled = raw.label is not None
-    dataset = Dataset(source, signature, preprocess, folder, raw.kind, len(raw), labelled, timed)
+    labels = form_of([*map(raw.label, sorted(chosen))], raw.label_names) if raw.label else None
+    dataset = Dataset(source, signature, preprocess, folder, raw.kind, len(raw), labels, timed)
     samples = DatasetSamples(dataset, 1, raw)
     folder.mkdir(parents=True)
     shapes = []
@@ -146,21 +147,18 @@ class DatasetSamples:
         return math.ceil(self._dataset.count / self._rows)
 
     def batches(self) -> Iterator[Batch]:
-        raw, everything = self.raw, range(self._dataset.count)
+        everything = range(self._dataset.count)
         for start in everything[:: self._rows]:
-            own = everything[start : start + self._rows]
-            prepared = [self.prepared(index) for index in own]
-            inputs = self._joined([prepared[row % len(own)] for row in range(self._rows)])
-            samples = [
-                Sample(
-                    anonymous(raw.name(n)),
-                    n,
-                    raw.label(n) if raw.label else None,
-                    _mask(each, inputs),
-                )
-                for n, each in zip(own, prepared, strict=True)
-            ]
-            yield Batch([each.values for each in inputs], self._rows, samples)
+            yield self.batch_of(everything[start : start + self._rows])
+
+    def batch_of(self, indices: Sequence[int]) -> Batch:
+        raw, prepared = self.raw, [self.prepared(index) for index in indices]
+        inputs = self._joined([prepared[row % len(indices)] for row in range(self._rows)])
+        samples = [
+            Sample(anonymous(raw.name(n)), n, raw.label and raw.label(n), _mask(each, inputs))
+            for n, each in zip(indices, prepared, strict=True)
+        ]
+        return Batch([each.values for each in inputs], self._rows, samples)
 
     def for_call(self, position: int) -> Arrays:
         return [x.values for x in self._inputs(self._cycle[position % len(self._cycle)])]

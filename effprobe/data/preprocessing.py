@@ -136,6 +136,8 @@ def _from_hugging_face(name: str, kind: Kind, signature: Signature, *, trust: bo
     needs_start = any(each.name == "decoder_input_ids" for each in signature.stated)
     first_step = {"decoder_input_ids": [[start]]} if needs_start and start is not None else {}
     classes = {label: int(index) for index, label in (config.get("id2label") or {}).items()}
+    if len(classes) < 2:  # the placeholder of a model that has none
+        classes = {}
     return Preprocessor(lambda sample: {**convert(sample), **first_step}, classes)
 
 

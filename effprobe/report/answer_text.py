@@ -7,12 +7,12 @@ from effprobe.results.answers import Accuracy, Answers, ChangedSample, Measure
 _OUTPUTS_NAMED = 2
 
 
-def measure_text(measure: Measure, *, named: bool) -> str:
+def measure_text(measure: Measure, samples: int, *, named: bool) -> str:
     where = f" in {printable(measure.output)}" if named else ""
     if measure.value >= agreement.UNRELATED:
         return f"The outputs differ in shape, or are not finite{where}. {measure.note}".strip()
     title = measure.name[0].upper() + measure.name[1:]
-    units = f" over {measure.count:,} {measure.unit}" if measure.unit != "samples" else ""
+    units = f" over {measure.count:,} {measure.unit}" if measure.count != samples else ""
     limit = f", against {_limit(measure)}" if measure.limit is not None else ""
     sentences = [f"{title}{where}: {_value(measure)}{units}{_interval(measure)}{limit}."]
     return " ".join(filter(None, [*sentences, measure.note or _needs(measure)]))

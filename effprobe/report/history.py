@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from effprobe.report.drawing import Plot
 
 _PLOT = "history"
-_TERMINAL_COLUMNS = ("Run", "Commit", "Verdict", "Latency", "Ratio (95%)", "Agreement", "Accuracy")
+_TERMINAL_COLUMNS = ("Run", "Verdict", "Latency", "Ratio (95%)", "Agreement", "Accuracy")
 
 
 class History(Presentable):
@@ -50,12 +50,16 @@ class History(Presentable):
         console = console or Console()
         console.print(Text(self._title(), "bold"))
         console.print(Text(" ".join(self._sentences()) + "\n"))
-        show_table(self._table().only(*_TERMINAL_COLUMNS), console)
+        name = "Model" if len(self._names()) > 1 else "Commit"
+        show_table(self._table().only(name, *_TERMINAL_COLUMNS), console)
         for warning in self._warnings():
             console.print(Text(f"\n{warning}", "yellow"))
 
+    def _names(self) -> set[str]:
+        return {run.rows[-1].name for run in self.runs}
+
     def _title(self) -> str:
-        names = {run.rows[-1].name for run in self.runs}
+        names = self._names()
         return f"{len(self.runs)} vets" + (f" of {names.pop()}" if len(names) == 1 else "")
 
     def _sentences(self) -> list[str]:
@@ -63,19 +67,19 @@ class History(Presentable):
         sentences = [f"{passed} passed. In the latest, {vet_tables.verdict_line(latest)}"]
         changes = [n for n, run in enumerate(self.runs) if run.verdict != latest.verdict]
         if changes:
-            sentences.append(f"That verdict has stood since run {changes[-1] + 2}.")
+            sentences.append(f"The last run with another verdict was number {changes[-1] + 1}.")
         return sentences
 
     def _warnings(self) -> list[str]:
         differing: dict[str, set[object]] = {
-            "hardware or target": {tables.headline(run) for run in self.runs},
+            "models": {*self._names()},
+            "targets": {tables.headline(run) for run in self.runs},
             "inputs": {(run.rows[-1].input, run.rows[-1].samples) for run in self.runs},
         }
-        return [
-            f"The runs differ in their {what}, so their latencies do not compare."
-            for what, values in differing.items()
-            if len(values) > 1
-        ]
+        found = [what for what, values in differing.items() if len(values) > 1]
+        if not found:
+            return []
+        return [f"The runs differ in their {' and '.join(found)}, so read the trend with care."]
 
     def _table(self) -> TextTable:
         return TextTable.of("Runs", [_cells(*each) for each in enumerate(self.runs, start=1)])

@@ -125,6 +125,8 @@ def input_line(rows: Sequence[SubjectRow]) -> str:
     )
     if not samples:
         return f"Input: {shapes}"
+    if 1 < len({row.weights for row in rows}) == len({row.name for row in rows}):
+        weights = some(f"{row.weights} for {row.name}" for row in rows)
     title = "Median input" if any(row.sizes_vary for row in rows) else "Input"
     return f"{title}: {shapes}. With {weights}, on {samples}."
 

@@ -79,6 +79,8 @@ class Answers(Record):
     accuracies: list[Accuracy] = Field(default_factory=list)
     """The model's first."""
     assumed: list[str] = Field(default_factory=list)
+    unmatched_labels: bool = False
+    """The model gives classes, but it is unknown which of them each label means."""
 
     @property
     def score_in_tables(self) -> float:
@@ -87,6 +89,9 @@ class Answers(Record):
 
     @property
     def agreement(self) -> Measure | None:
-        """The first share of answers that are the same, if the samples are real."""
-        measures = (each for own in self.agreements if self.real for each in own.measures)
-        return next((x for x in measures if x.is_share and not x.at_most), None)
+        """On real samples, the share of answers that are the same. The lowest counts."""
+        shares = (
+            [x for x in own.measures if x.is_share and not x.at_most] for own in self.agreements
+        )
+        firsts = [own[0] for own in shares if own and self.real]
+        return min(firsts, key=lambda measure: measure.value, default=None)

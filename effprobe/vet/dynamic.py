@@ -1,5 +1,6 @@
 """Tries each symbolic size of a model at another value."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.backends.base import Outputs, is_finite
-from effprobe.checks.answering import paired_names
+from effprobe.checks.answering import Answerer, paired_names
 from effprobe.checks.comparing import Check
 from effprobe.checks.tensors import distance
+from effprobe.data.dataset import DatasetSamples
 from effprobe.data.generated import Generated
 from effprobe.data.samples import Arrays, Batch
 from effprobe.errors import described
@@ -17,9 +19,12 @@ from effprobe.models.inputs import BATCH, Input, arrays
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.settling import with_batch_named
 from effprobe.models.subject import Subject
+from effprobe.results.agreement import EXACT
 from effprobe.results.privacy import anonymous
 
 _SHORTEST_TO_HALVE = 16
+# Dynamic quantization depends on the rest of the batch, but not by this much.
+_GROSS_ERROR = 0.5
 
 
 @dataclass(frozen=True)
@@ -91,8 +96,35 @@ def _at_another_size(
             return OtherSize(title, misshapen)
         if tolerance and _gap(check, values, outputs, symbol, size) > tolerance:
             return OtherSize(title, "its outputs differ from the original's.")
+        if symbol.name == BATCH and _lost_its_mask(check, tolerance):
+            return OtherSize(title, "padding changes a sample's outputs, but not the original's.")
         return OtherSize(title)
     return OtherSize(title, problem)
+
+
+def _lost_its_mask(check: Check, tolerance: float | None) -> bool:
+    """At batch 1, samples have no padding, so a mask that an export has lost would not show."""
+    dataset, inputs = check.subject.dataset, check.subject.inputs_at_any_batch()
+    has_mask = any(each.role == "mask" and each.varying for each in inputs)
+    if not (dataset and dataset.batchable and has_mask and check.others):
+        return False
+    ours, theirs = (_effect_of_padding(each) for each in (check.model, check.others[0]))
+    return theirs <= EXACT and math.inf > ours > (tolerance or _GROSS_ERROR)
+
+
+def _effect_of_padding(answerer: Answerer) -> float:
+    """On the shortest sample, when it shares a batch with the longest."""
+    dataset = answerer.model.dataset
+    assert dataset
+    by_size = sorted(dataset.timed, key=dataset.timed.__getitem__)
+    alone, padded = (
+        next(answerer.answers([DatasetSamples(dataset, len(indices)).batch_of(indices)]))
+        for indices in (by_size[:1], [by_size[0], by_size[-1]])
+    )
+    if alone.problem or padded.problem:
+        return math.inf
+    floats = [name for name, values in alone.outputs.items() if values.dtype.kind == "f"]
+    return distance(*({name: x.outputs[name] for name in floats} for x in (padded, alone)))
 
 
 def _resized(
@@ -137,7 +169,9 @@ def _gap(check: Check, values: Arrays, outputs: Outputs, symbol: _Symbol, size: 
 
 def _is_comparable(ours: Any, theirs: Any, size: int, *, whole: bool) -> bool:
     """Labels flip at a tie, and an output with no batch axis has no first rows."""
-    return bool(theirs.dtype.kind == "f" and (whole or ours.shape[:1] == (size,)))
+    return bool(
+        ours.dtype.kind == theirs.dtype.kind == "f" and (whole or ours.shape[:1] == (size,))
+    )
 
 
 def _first_rows(values: NDArray[Any], place: int, symbol: _Symbol, rows: int) -> NDArray[Any]:

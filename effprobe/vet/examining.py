@@ -46,7 +46,9 @@ def examine(job: VetJob, supervision: Supervision) -> Iterator[float | Examined]
     if job.has_budgets and check.model.session.runs_python and job.subject.scratch:
         with contextlib.suppress(Exception):  # the gate on crashes tells of that
             kept_bytes = _kept_bytes(check, job.seed)
-    sizes = other_sizes(check, job.tolerance, job.seed)
+    # What differs at the usual size is for the gate on parity to tell.
+    agrees = all(x.status != "fail" for own in found.answers.agreements[:1] for x in own.measures)
+    sizes = other_sizes(check, job.tolerance if agrees else None, job.seed)
     yield Examined(found, sizes, kept_bytes, _file_bytes(job.subject, job.target, job.seed))
 
 

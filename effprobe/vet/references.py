@@ -41,7 +41,7 @@ class Relative:
             self.kinship,
             quantized=self.reference(model, target).rounding is None,
             random_weights=model.random_weights or self.subject.random_weights,
-            hidden_branch=_hidden_branch(seat),
+            untried=_untried(seat),
         )
 
 
@@ -94,13 +94,18 @@ def _is_conversion(model: Seat, baseline: Seat) -> bool:
     return math.isclose(costs[0].madds, costs[1].madds, rel_tol=_SAME_ARITHMETIC)
 
 
-def _hidden_branch(seat: Seat) -> str | None:
-    if not (seat.settled and seat.prepared.cost and seat.prepared.cost.depends_on_values):
-        return None
-    unknown = (
-        each.name or "an input"
-        for each in seat.settled.inputs
-        if each.values is None and each.dtype in ("int32", "int64")
-        if not (each.role or each.vocabulary)
-    )
-    return next(unknown, None)
+def _untried(seat: Seat) -> str | None:
+    inputs, cost = seat.settled.inputs if seat.settled else [], seat.prepared.cost
+    for each in inputs:
+        if each.name == "decoder_input_ids" and each.sizes[-1:] == (1,) and not each.varying:
+            return (
+                "But only the decoder's first step ran. Give whole decoder_input_ids, in an .npz "
+                "file or from --preprocess."
+            )
+        is_unknown = each.values is None and not (each.role or each.vocabulary)
+        if is_unknown and each.dtype in ("int32", "int64") and cost and cost.depends_on_values:
+            return (
+                f"But {each.name or 'an input'} was made up, and may choose a branch. "
+                "Give real samples with --data."
+            )
+    return None
