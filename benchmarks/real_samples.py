@@ -126,7 +126,7 @@ def voice(folder):
         return 1e3 * (time.perf_counter() - began)
 
     rows = []
-    for seed in range(3):
+    for seed in range(5):
         plain_ms = median(map(call_ms, feeds))
         ours_ms = effprobe.vet(model, data=folder, seed=seed, progress=False).rows[0].latency_ms
         rows.append([plain_ms, ours_ms, ours_ms / plain_ms])

@@ -135,13 +135,13 @@ def test_text_without_a_tokenizer_is_refused():
         subject_with(identity("N,T", "int64"), "a.txt")
 
 
-def test_a_few_calls_in_a_row_have_a_median_in_the_middle_third():
+def test_nine_calls_have_a_median_in_the_middle_ninth():
     Path("a.txt").write_text("\n".join("w1 " * length for length in range(1, 101)))
     subject = subject_with(text_model(), "a.txt")
     samples = samples_of(subject, 1, 0)
-    lengths = [samples.for_call(position)[0].shape[1] for position in range(109)]
-    assert sorted(lengths[:100]) == list(range(1, 101))
-    assert all(33 < np.median(lengths[start : start + 9]) < 67 for start in range(100))
+    lengths = [samples.for_call(position)[0].shape[1] for position in range(243)]
+    assert set(lengths) == set(range(1, 101))
+    assert all(45 <= np.median(lengths[start : start + 9]) <= 56 for start in range(0, 243, 9))
     assert (subject.inputs(1)[0].shape, samples.largest()[0].shape) == ((1, 51), (1, 100))
 
 

@@ -47,8 +47,8 @@ def _quantize(file: OnnxFile, source: Path, destination: Path, samples: Samples)
 
 class _Examples:
     def __init__(self, file: OnnxFile, samples: Samples) -> None:
-        if samples.real:  # in this order they are a fair choice, even from a file sorted by class
-            calls = (samples.for_call(position) for position in range(len(samples)))
+        if samples.real:  # these are a fair choice, even from a file that is sorted by class
+            calls = (samples.for_call(position) for position in range(3 * len(samples)))
         else:
             calls = (batch.arrays for batch in samples.batches())
         self._feeds: Iterator[dict[str | None, Any]] = (

@@ -32,8 +32,6 @@ _MAX_TIMED: dict[Kind, int] = {"text": 512, "arrays": 512, "images": 128, "audio
 _MAX_TIMED_ARRAY_BYTES = 2**28
 # With its batch axis. A row of an archive has none yet.
 _USUAL_RANK: dict[Kind, int | None] = {"text": 2, "arrays": None, "images": 4, "audio": 2}
-# Its multiples fall evenly between 0 and 1, however few are taken.
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -124,9 +122,6 @@ class DatasetSamples:
         if len(groups) == 1 and len(order) > 1:
             groups.append(_filled(order, 1, self._rows))
         self._groups = sorted(groups, key=lambda group: max(dataset.timed[x] for x in group))
-        # In this order, any few calls in a row hold short, typical and long samples alike.
-        places = sorted(range(len(groups)), key=lambda place: place * _GOLDEN_RATIO % 1)
-        self._cycle = np.argsort(places).tolist()
 
     @property
     def raw(self) -> RawSamples:
@@ -161,7 +156,7 @@ class DatasetSamples:
         return Batch([each.values for each in inputs], self._rows, samples)
 
     def for_call(self, position: int) -> Arrays:
-        return [x.values for x in self._inputs(self._cycle[position % len(self._cycle)])]
+        return [x.values for x in self._inputs(int(_quantile(position) * len(self._groups)))]
 
     def largest(self) -> Arrays:
         return [x.values for x in self._inputs(-1)]
@@ -213,6 +208,20 @@ class DatasetSamples:
             values = np.concatenate([_padded(part.values, longest, filler) for part in parts])
             joined.append(replace(parts[0], shape=values.shape, values=values))
         return joined
+
+
+def _quantile(position: int) -> float:
+    """Van der Corput's sequence in base 3.
+
+    Three calls in a row get a short, a typical and a long sample, nine get one from each ninth, and
+    so on. So the median of a few calls is near that of all the samples.
+    """
+    quantile, step = 0.0, 1.0
+    while position:
+        position, digit = divmod(position, 3)
+        step /= 3
+        quantile += digit * step
+    return quantile
 
 
 def _filled(order: Sequence[int], start: int, size: int) -> list[int]:

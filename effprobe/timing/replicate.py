@@ -15,10 +15,13 @@ from effprobe.results.statistics import LOOKS
 from effprobe.system import usable_cpus
 from effprobe.timing.messages import NO_STEP
 from effprobe.timing.plan import Heat, Load, Settings
-from effprobe.timing.rounds import MIN_ROUNDS, Pace, Times, time_in_rounds
+from effprobe.timing.rounds import BLOCK_OF_SAMPLES, MIN_ROUNDS, Pace, Times, time_in_rounds
 from effprobe.timing.seating import Sitting
 from effprobe.timing.worker import Supervision
 from effprobe.workloads.forward import runner_for
+
+# No multiple of 3, so that each worker meets other samples, and together they meet all alike.
+_BLOCKS_BETWEEN_WORKERS = 61
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ def time_sitting(job: Assignment, supervision: Supervision) -> Iterator[TimedHea
 def _load_and_time(job: Assignment, supervision: Supervision) -> Iterator[TimedHeat]:
     heats, step = job.sitting.heats, supervision.step
     rng = random.Random(f"{job.settings.seed} {job.worker} {heats[0].entries[-1].number}")
-    # Workers meet different samples, so their spread includes that of the data.
-    first_position = random.Random(f"{job.settings.seed} {job.worker}").randrange(2**20)
+    blocks = 1 + job.settings.seed + job.worker * _BLOCKS_BETWEEN_WORKERS
+    first_position = blocks * BLOCK_OF_SAMPLES
     began = perf_counter()
     sessions = _load(job, rng, step)
     load_s = (perf_counter() - began) / len(heats)

@@ -13,6 +13,8 @@ from effprobe.system import page_faults
 # The median of three outvotes one disturbed round.
 MIN_ROUNDS = 3
 _MAX_ROUNDS = 200
+# From a multiple of it, so many calls in a row get samples of all sizes in fair shares.
+BLOCK_OF_SAMPLES = 9
 
 # Short visits keep a variant close in time to its baseline, so that both meet the same machine.
 _VISIT_MS = 1.0
@@ -69,7 +71,7 @@ def time_in_rounds(
     pace: Pace,
     rng: random.Random,
     step: Callable[[int], None],
-    position: int = _MAX_DISCARDED,
+    position: int = BLOCK_OF_SAMPLES,
 ) -> dict[int, Times]:
     """Warm every runner, then visit them all in a new order each round."""
     times = {
@@ -91,7 +93,7 @@ def time_in_rounds(
     with no_collections():
         rng.shuffle(order)
         # The first call picks kernels and allocates.
-        slowest_ms = max(_call_ms(turn_to(number), position) for number in order)
+        slowest_ms = max(_call_ms(turn_to(number), position - 1) for number in order)
         calls = None
         if any(runner.work_varies for runner in runners.values()):
             affordable = math.ceil(_SLOW_VARYING_VISIT_MS / slowest_ms)
@@ -100,12 +102,12 @@ def time_in_rounds(
         for done in range(_MAX_ROUNDS):
             if done >= MIN_ROUNDS and perf_counter_ns() >= deadline:
                 break
-            position += calls or max(_MAX_CALLS_PER_VISIT, pace.least_calls) + _MAX_DISCARDED
             rng.shuffle(order)
             for number in order:
                 # Discarding at a fixed beat could hide a model that stalls at the same beat.
                 warm = bool(done and previous is runners[number] and runners[number].prepare)
                 _visit(_Visit(turn_to(number), position, calls, warm), times[number], pace)
+            position += calls or max(_MAX_CALLS_PER_VISIT, pace.least_calls) + _MAX_DISCARDED
         for number in order:
             times[number].launch_share = _launch_share(turn_to(number))
     return times
