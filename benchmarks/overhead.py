@@ -108,7 +108,7 @@ def main():
     pairs = defaultdict(list)
     with Engine(Settings()) as engine:
         for _ in range(options.repeats):
-            timings = engine.measure(comparisons).comparisons
+            timings = engine.measure(comparisons)
             for case, found in zip(chain(*comparisons), chain(*timings), strict=True):
                 if case in names:
                     with processes.Pool(1) as fresh:

@@ -41,7 +41,7 @@ def with_effprobe(cases, seed):
     began = time.perf_counter()
     with Engine(Settings(seed=seed)) as engine:
         timings = engine.measure(cases)
-    ratios = [[each.ratio.model_dump() for each in group[1:]] for group in timings.comparisons]
+    ratios = [[each.ratio.model_dump() for each in group[1:]] for group in timings]
     return ratios, time.perf_counter() - began
 
 

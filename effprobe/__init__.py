@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from effprobe.cost.custom import register_formula
-    from effprobe.errors import CannotRun, EffprobeError, UsageError
+    from effprobe.errors import CannotRun, EffprobeError, NotSaved, UsageError
     from effprobe.report.comparison import Comparison
     from effprobe.report.count import Count
     from effprobe.report.history import History
@@ -35,6 +35,7 @@ __all__ = [
     "EffprobeError",
     "History",
     "Interrupted",
+    "NotSaved",
     "Profile",
     "Result",
     "Search",
@@ -63,6 +64,7 @@ _HOMES = {
     "CannotRun": "errors",
     "EffprobeError": "errors",
     "UsageError": "errors",
+    "NotSaved": "errors",
     "Interrupted": "report.result",
     "Result": "report.result",
     "Count": "report.count",

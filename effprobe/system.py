@@ -1,6 +1,5 @@
 """Refinements that only Linux and glibc offer. Other systems lose these and nothing else."""
 
-import contextlib
 import ctypes
 import gc
 import os
@@ -10,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Literal
 
+from effprobe import containers
+
 ON_LINUX = sys.platform == "linux"
 
 Allocator = Literal["pinned", "system"]
@@ -17,7 +18,7 @@ Allocator = Literal["pinned", "system"]
 # Both are needed: either alone can be worse than neither.
 _PINNING = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_CONTAINER = Path("/sys/fs/cgroup")
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def start_method() -> Literal["fork", "spawn"]:
@@ -30,21 +31,27 @@ def has_glibc() -> bool:
 
 
 def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if ON_LINUX else os.cpu_count() or 1
+    """Whole cores that this process can keep busy."""
+    cores = len(os.sched_getaffinity(0)) if ON_LINUX else os.cpu_count() or 1
+    return max(min(cores, int(containers.cpu_quota() or cores)), 1)
 
 
 def cpu_name() -> str | None:
-    found = ON_LINUX and re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    return found[1] if found else None
+    """Linux on Arm gives only the numbers of the core's maker and design."""
+    facts = cpu_facts()
+    if "CPU part" in facts and "model name" not in facts:
+        return f"Arm CPU {facts.get('CPU implementer')}:{facts['CPU part']}"
+    return facts.get("model name")
 
 
-def free_in_container() -> int | None:
-    with contextlib.suppress(OSError, ValueError):  # no container, or no limit
-        if ON_LINUX:
-            limit = int((_CONTAINER / "memory.max").read_text())
-            counters = dict(map(str.split, (_CONTAINER / "memory.stat").read_text().splitlines()))
-            return limit - int(counters["anon"])
-    return None
+def cpu_facts() -> dict[str, str]:
+    """What tells one design from another. A virtual machine's name for it often does not."""
+    text = _CPU_INFO.read_text() if ON_LINUX else ""
+    found = {}
+    for name in ("model name", "cpu family", "model", "CPU implementer", "CPU part"):
+        if values := re.findall(rf"^{name}\s*: (.+)", text, re.MULTILINE):
+            found[name] = "+".join(dict.fromkeys(values))  # big and little cores differ
+    return found
 
 
 def allocator_environment(allocator: Allocator) -> dict[str, str]:

@@ -89,3 +89,15 @@ class Faulty:
                 raise RuntimeError("kernel [bold]refused")
             case "prints":
                 os.write(1, b"noise")
+
+
+class WithLiterals(torch.nn.Linear):
+    """Its export spells out a device and a type."""
+
+    def __init__(self):
+        super().__init__(6, 6)
+        self.table = torch.ones(6)
+
+    def forward(self, x):
+        steps = torch.arange(6, device=x.device).to(x.dtype)
+        return super().forward(x.float().to(x.dtype) + steps * self.table)

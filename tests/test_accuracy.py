@@ -48,6 +48,11 @@ def test_an_error_is_better_when_lower_and_a_name_may_hold_a_comma(tmp_path):
         ("resnet50,76.1\nnew,7o.2", "line 2: '7o.2' is not a number"),
         ("resnet50,76.1\nresnet50,80.9", "a second score"),
         ("resnet50,76.1%\nnew,0.7", "stands among percentages"),
+        ("model,accuracy (%)\nresnet50,0.754\nnew,71.9", "line 2: 0.754 stands among percentages"),
+        ("model,accuracy,notes\nresnet50,69,4,first", "unclear which number"),
+        ("model,accuracy,notes\nresnet50,69,4", "unclear which number"),
+        ("model,size,accuracy\nresnet50,1,5,69.4", "unclear which number"),
+        ('model,perplexity\nresnet50,"1,204"\nnew,987', "1,204 could be 1204 or 1.204"),
     ],
 )
 def test_an_unclear_file_gets_a_message(tmp_path, text, message):
@@ -58,13 +63,41 @@ def test_an_unclear_file_gets_a_message(tmp_path, text, message):
 def test_other_encodings(tmp_path):
     text = "Modèle;Précision\nshufflenet_v2_x1_0;69,4\nresnet50;76,1"
     assert read(tmp_path, text, "cp1252").values == EXPECTED
-    with pytest.raises(UsageError, match="Save it as CSV UTF-8"):
-        read(tmp_path, text, "utf-16")
+    assert read(tmp_path, text, "utf-16").values == EXPECTED
 
 
 @pytest.mark.parametrize(
-    ("heading", "higher"), [("WordErrorRate", False), ("Accuracy (CTC loss)", True), ("Note", True)]
+    ("heading", "higher"),
+    [
+        *((x, False) for x in ("WordErrorRate", "val_loss", "top1err", "accuracy drop", "WER")),
+        *((x, True) for x in ("Accuracy (CTC loss)", "Note", "transferred accuracy", "mAP")),
+        *((x, True) for x in ("lossless accuracy", "error-corrected accuracy", "terrain IoU")),
+        ("accuracy with focal loss", True),
+    ],
 )
 def test_the_heading_says_which_way_is_better(tmp_path, heading, higher):
     scores = read(tmp_path, f"model,{heading}\nvgg,tbd\nresnet50,5")
     assert (scores.title, scores.higher_is_better) == (heading, higher)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "values"),
+    [
+        ("perplexity", ["1,204", "987.5"], [1204, 987.5]),
+        ("perplexity", ["1.204", "987,5"], [1204, 987.5]),
+        ("perplexity", ["1,204.5", "1.204,5"], [1204.5, 1204.5]),
+        ("perplexity", ["1 204", "12,345,678"], [1204, 12345678]),
+        ("loss", ["1,204", "0,987"], [1.204, 0.987]),
+        ("loss", ["0.04", "3.215"], [0.04, 3.215]),
+        ("accuracy", ["69,412", "70"], [69.412, 70]),
+        ("error", ["0.8", "1.5"], [0.8, 1.5]),
+    ],
+)
+def test_the_column_tells_thousands_from_decimals(tmp_path, heading, cells, values):
+    scores = read(tmp_path, f"model;{heading}\nresnet50;{cells[0]}\nnew;{cells[1]}")
+    assert list(scores.values.values()) == values
+
+
+@pytest.mark.parametrize("header", ["model,accuracy", "Modell,accuracy", "model,value"])
+def test_a_title_that_names_a_loss_is_no_header(tmp_path, header):
+    assert read(tmp_path, f"Results, new loss\n{header}\nnew,71.9").higher_is_better

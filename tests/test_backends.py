@@ -21,7 +21,7 @@ def test_cuda_defaults_to_both_runtimes_and_modes_with_one_set_of_switches():
     targets = Request.parse(device=" CUDA:0 ", tf32=False).targets(default_cuda_batches=(1, 32))
     assert len({(t.backend, t.mode, t.batch) for t in targets}) == len(targets) == 8
     assert {(t.device, t.tf32, t.cudnn_search) for t in targets} == {("cuda", False, True)}
-    assert onnx_sessions.cuda_options(targets[-1])["use_tf32"] == "0"
+    assert onnx_sessions.provider_options(targets[-1])["use_tf32"] == "0"
 
 
 def test_the_cpu_has_one_mode_and_only_torch_is_channels_last():

@@ -43,7 +43,7 @@ def test_the_summary_fits_and_answers_each_guideline_and_target(finished):
 def test_the_folder_has_every_file(finished):
     plots = {f"{name}.{suffix}" for name in ("g1", "g4") for suffix in ("png", "svg")}
     names = {"result.json", "summary.csv", "report.html", "report.md", *plots}
-    assert {path.name for path in finished[0].iterdir()} == names
+    assert {path.name for path in finished[0].iterdir()} == {*names, ".effprobe-files.json"}
 
 
 def test_the_table_has_the_fixed_columns_and_a_baseline_in_each_group(finished):

@@ -194,7 +194,7 @@ BAD = {
     "not '1x3x0x32'": lambda: ["wrn_10_1", "--input", "1x3x0x32"],
     "Did you mean float32?": lambda: ["wrn_10_1", "--input", "1x3x32x32:flaot32"],
     "GB is free": lambda: ["wrn_10_1", "--input", "100000x3x32000x32000"],
-    "holds more than arrays": lambda: ["wrn_10_1", "--input", object_array()],
+    "holds Python objects": lambda: ["wrn_10_1", "--input", object_array()],
     "Cannot read gone.npz": lambda: ["wrn_10_1", "--input", "gone.npz"],
     "raised ZeroDivisionError": factory("make = lambda: 1 / 0"),
     "raised SyntaxError": factory("def make(:"),

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import tiny
 import torch
 from networks import (
     TINY,
     Faulty,
+    WithLiterals,
     first_output,
     groups_of,
     models_of,
@@ -24,6 +26,7 @@ from effprobe.models.stack import Stack
 from effprobe.results.target import Target
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Case, Settings
+from effprobe.vet.recipes import Conversion, code_for
 
 pytestmark = pytest.mark.cuda
 
@@ -129,7 +132,7 @@ def test_a_gpu_that_is_not_there_is_refused():
 def test_running_out_of_gpu_memory_costs_one_row():
     cases = [Case(model, on_cuda()) for model in (TINY, Faulty("wants a petabyte"), WIDE)]
     with Engine(Settings(max_time_s=0.001)) as engine:
-        ((_, greedy, wide),) = engine.measure([cases]).comparisons
+        ((_, greedy, wide),) = engine.measure([cases])
     assert greedy.failure.kind == "out of memory"
     assert wide.workers == 6
 
@@ -195,3 +198,64 @@ def test_a_search_and_a_student_in_mixed_precision(images, tmp_path):
         **settings,
     )
     assert min(teacher.accuracy, student.accuracy) > 50
+
+
+def test_real_work_on_the_cpu_is_refused_whatever_its_operator(here):
+    ports = "(uint8[N,4096] x) => (float[N,4096] y)"
+    body = "same = Equal(x, seven) ones = Cast<to=1>(same) y = Relu(ones)"
+    model = tiny.onnx_file("net.onnx", ports, body, seven=np.uint8(7))
+    assert tiny.statuses(tiny.vet(model, device="cuda"))["placement"] == "fail"
+
+
+def test_a_scale_that_follows_from_a_size_may_stay_on_the_cpu(here):
+    body = """size = Shape<start=1>(x) wide = Cast<to=1>(size) root = Sqrt(wide) y = Div(x, root)"""
+    model = tiny.onnx_file("net.onnx", "(float[1,T] x) => (float[1,T] y)", body)
+    assert tiny.statuses(tiny.vet(model, inputs="1x4096", device="cuda"))["placement"] == "pass"
+
+
+def test_a_file_that_runs_only_on_a_gpu_is_timed_and_checked(here):
+    ports = "(bfloat16[64,64] x) => (bfloat16[64,64] y)"
+    model = tiny.onnx_file("net.onnx", ports, "y = MatMul(x, x)")
+    assert all(row.latency_ms for row in effprobe.compare(model, device="cuda").rows)
+    assert tiny.statuses(tiny.vet(model, original=model, device="cuda"))["parity"] == "pass"
+
+
+def test_a_list_of_outputs_is_timed(here):
+    ports = "(float[1,4] x) => (seq(float[1,4]) y)"
+    model = tiny.onnx_file("net.onnx", ports, "r = Relu(x) y = SequenceConstruct(r, r)")
+    assert effprobe.compare(model, device="cuda", mode="eager").rows[0].latency_ms > 0
+
+
+def test_an_operator_without_bf16_is_named():
+    with pytest.raises(effprobe.CannotRun, match=r"ONNX Runtime has no \w+ for bf16 on cuda"):
+        effprobe.compare("wrn_16_1", device="cuda", backend="onnxruntime", precision="bf16")
+
+
+@pytest.mark.parametrize("exported_on", ["cpu", "cuda"])
+def test_an_exported_program_runs_on_either_device(here, exported_on):
+    model, x = WithLiterals().to(exported_on), torch.randn(1, 6, device=exported_on)
+    model.table = model.table.to(exported_on)
+    torch.export.save(torch.export.export(model, (x,)), "net.pt2")
+    targets = {"device": ["cpu", "cuda"], "backend": "torch", "mode": "eager"}
+    rows = effprobe.compare("net.pt2", trust=True, **targets).rows
+    assert [row.failure for row in rows] == [None, None]
+    assert rows[1].inspection.output_error < 0.03
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_peak_memory_leaves_out_the_libraries_workspace(mode):
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 64))
+    (row,) = effprobe.compare(model, inputs="1x64", device="cuda", backend="torch", mode=mode).rows
+    assert 4 * row.cost.params <= row.inspection.peak_memory_bytes < 1e6
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_lines_of_code_from_exploring_run(here, backend, mode, precision):
+    scope = {"model": torch.nn.Linear(8, 8), "inputs": (torch.randn(2, 8),)}
+    expected = scope["model"](*scope["inputs"]).detach()
+    target = on_cuda(backend=backend, mode=mode, precision=precision)
+    exec("\n".join(code_for(target, Conversion())), scope)
+    found = scope["outputs"] if backend == "torch" else scope["outputs"][0]
+    assert (found.float().cpu() - expected).abs().max() < 0.05

@@ -13,6 +13,7 @@ import pytest
 from commands import COMMAND, killed_when, run
 
 import effprobe
+from effprobe.report.manifest import MANIFEST
 from effprobe.results import storage
 from effprobe.scratch import scratch_folder
 from effprobe.verbs import turns
@@ -61,18 +62,15 @@ def test_a_kill_in_the_middle_of_a_write_keeps_the_old_result(tmp_path):
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(images, tmp_path, monkeypatch):
-    written = []
-
     def fsync(descriptor):
-        written.append(descriptor)
-        if len(written) > 1:
+        if any(tmp_path.glob("*checkpoint.pt.partial")) and (tmp_path / "checkpoint.pt").exists():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     settings = {"data": images, "images": 16, "epochs": 2, "out": tmp_path}
     with monkeypatch.context() as patch, pytest.raises(effprobe.CannotRun, match="No space left"):
         patch.setattr(os, "fsync", fsync)
         effprobe.train("wrn_10_1", **settings)
-    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.pt"]
+    assert [path.name for path in tmp_path.iterdir() if path.name != MANIFEST] == ["checkpoint.pt"]
     assert effprobe.train("wrn_10_1", **settings).settings["resumed"]
 
 
@@ -115,9 +113,10 @@ def test_other_systems_lose_the_refinements_and_nothing_else(tmp_path):
     assert result.rows[0].page_faults_per_call is None
 
 
-def test_only_one_module_knows_of_linux():
+def test_only_two_modules_know_of_linux():
     sources = Path(effprobe.__file__).parent.rglob("*.py")
     marks = ("/proc/", "/sys/", "sys.platform", "libc_ver", "sched_getaffinity", "getrusage")
-    assert [x.name for x in sources if any(mark in x.read_text() for mark in marks)] == [
-        "system.py"
-    ]
+    assert {x.name for x in sources if any(mark in x.read_text() for mark in marks)} == {
+        "system.py",
+        "containers.py",
+    }

@@ -106,7 +106,7 @@ def test_a_variant_that_fails_late_gives_no_number(machine):
 
 def test_without_their_baseline_variants_have_a_latency_but_no_ratio(machine):
     ((base, variant),) = machine.measure([Pretend(1, fails_from_load=2), Pretend(3)])
-    assert base.failure.detail == "RuntimeError: broken"
+    assert base.failure.detail == "RuntimeError: broken. --verbose shows the traceback."
     assert (variant.latency_ms, variant.ratio, variant.workers) == (3, None, 6)
 
 

@@ -2,16 +2,22 @@
 
 import json
 import shutil
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+import tiny
 from commands import killed_when, run
 from pages import opened
 
 import effprobe
 from effprobe.backends.onnx_graphs import write_convs
 from effprobe.models.stack import Conv
+from effprobe.sweep import running
 from effprobe.sweep.files import Files
+from effprobe.sweep.hardware import Hardware
 
 QUICK = 'max-time = "1ms"\n'
 
@@ -208,5 +214,34 @@ def test_nor_is_one_that_was_put_into_a_sweeps_folder(copy):
     shutil.copytree(copy / "out/all", copy / "out/mine")
     with (copy / "sweep.toml").open("a") as file:
         file.write('[profile.mine]\nmodels = ["base.onnx"]\n')
-    with pytest.raises(effprobe.UsageError, match="already holds mine/result"):
+    with pytest.raises(effprobe.UsageError, match="mine already holds result"):
         effprobe.run(copy / "sweep.toml", out=copy / "out")
+
+
+def test_every_model_gets_a_row_on_every_target_that_takes_it(here):
+    tiny.dense("net.onnx", tiny.draw(6, 6))
+    models = ["net.onnx", tiny.factory("net.py", "return self.dense(x)")]
+    Path("sweep.toml").write_text(
+        f'models = {models}\n[compare.both]\n[compare.torch]\nbackend = "torch"'
+    )
+    both, torch_only = (each.result.rows for each in effprobe.run("sweep.toml").outcomes)
+    assert [(x.name, x.target.backend) for x in both if x.latency_ms] == [
+        ("net.py:make", "torch"),
+        ("net.onnx", "onnxruntime"),
+        ("net.py:make", "onnxruntime"),
+    ]
+    assert [(x.name, bool(x.failure)) for x in torch_only] == [
+        ("net.py:make", False),
+        ("net.onnx", True),
+    ]
+
+
+def test_threads_are_held_to_the_cores_of_the_machines_that_run_them(here, monkeypatch):
+    Path("sweep.toml").write_text('models = ["wrn_10_1"]\nthreads = 1000')
+    with pytest.raises(effprobe.UsageError, match="threads takes a whole number from 1 to"):
+        effprobe.run("sweep.toml", dry_run=True)
+    kinds = [Hardware("a", "small", 4, False), Hardware("b", "large", 1024, False)]
+    monkeypatch.setattr(
+        running, "connected", lambda address: nullcontext(SimpleNamespace(kinds=kinds))
+    )
+    assert effprobe.run("sweep.toml", ray="far", dry_run=True).tasks[0].hardware == "large"

@@ -18,7 +18,7 @@ from effprobe.results.records import Replicate
 from effprobe.results.target import Target
 from effprobe.vet.budgets import Budgets
 from effprobe.vet.findings import CHECKS, suspects
-from effprobe.vet.recipes import code_for
+from effprobe.vet.recipes import Conversion, code_for
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -106,20 +106,34 @@ def test_a_p99_passes_once_there_are_calls_enough():
     assert gate.status == "pass"
 
 
+ORT = Target(backend="onnxruntime")
+
+
 @pytest.mark.parametrize(
-    ("target", "static"),
+    ("target", "conversion"),
     [
-        (Target(channels_last=True), False),
-        (Target(precision="bf16"), False),
-        (Target(backend="onnxruntime"), False),
-        (Target(backend="onnxruntime", precision="int8"), True),
-        (Target(backend="onnxruntime", precision="int8"), False),
+        (Target(channels_last=True), Conversion()),
+        (Target(precision="bf16"), Conversion()),
+        (ORT, Conversion()),
+        (ORT, Conversion(varying=((2, 3),))),
+        (ORT, Conversion(varying=((2, 3),), traced=True)),
+        (Target(backend="onnxruntime", precision="int8"), Conversion(static=True)),
+        (Target(backend="onnxruntime", precision="int8"), Conversion()),
     ],
 )
-def test_the_lines_of_code_give_the_models_outputs(tmp_path, monkeypatch, target, static):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.filterwarnings("ignore")
+def test_the_lines_of_code_give_the_models_outputs(here, target, conversion):
     scope = {"model": faulty.Plain(), "inputs": (torch.randn(1, 16, 8, 8),)}
     expected = scope["model"](*scope["inputs"]).detach().numpy()
-    exec("\n".join(code_for(target, from_file=False, static=static)), scope)
+    exec("\n".join(code_for(target, conversion)), scope)
     found = scope["outputs"].float().numpy() if target.backend == "torch" else scope["outputs"][0]
     assert np.abs(found - expected).max() < 0.05
+    if conversion.varying:
+        assert isinstance(scope["session"].get_inputs()[0].shape[2], str)
+
+
+def test_the_lines_of_code_keep_the_provider_and_turn_tf32_off():
+    code = code_for(Target(device="cuda", tf32=False), Conversion())
+    assert "torch.backends.cudnn.allow_tf32 = False" in code
+    code = code_for(Target(backend="onnxruntime", provider="openvino"), Conversion(from_file=True))
+    assert "providers = [(installed['openvinoexecutionprovider'], {})]" in code

@@ -34,7 +34,7 @@ def with_faults():
     huge = Case(Stack(pointwise(2048), depth=1, size=1024), Target(batch=4096))
     with Engine(Settings(timeout_s=10, max_time_s=0.001)) as engine:
         cases = [Case(model, Target()) for model in models.values()]
-        together, (alone,) = engine.measure([cases, [huge]]).comparisons
+        together, (alone,) = engine.measure([cases, [huge]])
     return dict(zip(models, together, strict=True)) | {"huge": alone}
 
 

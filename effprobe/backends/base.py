@@ -90,6 +90,11 @@ class Session(ABC):
         """What all the tensors that Python code holds in this process take."""
         return 0
 
+    @classmethod
+    def start_libraries(cls, target: Target) -> None:
+        """On CUDA: let them take the memory that they take once for the whole process."""
+        return
+
     def reseed(self, seed: int) -> None:  # noqa: B027
         """Make the model draw the same random numbers again, if the runtime allows it."""
 
@@ -104,6 +109,8 @@ def is_finite(values: NDArray[Any]) -> bool:
 def original_target(model: Model, target: Target) -> Target:
     """Where the model runs as it was written."""
     backend = "onnxruntime" if model.onnx_file else "torch"
+    if target.on_cuda and getattr(model, "needs_gpu", False):
+        return target.model_copy(update={"backend": backend, "precision": "fp32"})
     return Target(backend=backend, batch=target.batch, threads=target.threads)
 
 
@@ -121,3 +128,8 @@ def session_type(backend: str) -> type[Session]:
     module, name = BACKENDS[backend].split(":")
     found: type[Session] = getattr(importlib.import_module(module), name)
     return found
+
+
+def takes(backend: str, *, is_file: bool) -> bool:
+    """Whether it runs an ONNX file, or else a PyTorch model."""
+    return backend != "torch" or not is_file

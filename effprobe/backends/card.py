@@ -1,6 +1,7 @@
 """What NVML says of a GPU while a model runs. It only reads."""
 
 import contextlib
+import os
 from typing import Any, Self
 
 import pynvml
@@ -45,6 +46,12 @@ class Card:
         """By the number of processes, since in a container their ids are not ours."""
         processes = self._read(pynvml.nvmlDeviceGetComputeRunningProcesses)
         return None if processes is None else len(processes) > 1
+
+    def own_bytes(self) -> int | None:
+        """What this process has of the card. In a container, it is known only if it is alone."""
+        processes = self._read(pynvml.nvmlDeviceGetComputeRunningProcesses) or []
+        own = [each for each in processes if each.pid == os.getpid()] or processes
+        return own[0].usedGpuMemory if len(own) == 1 else None
 
     def _read(self, query: Any) -> Any:
         with contextlib.suppress(pynvml.NVMLError):

@@ -21,6 +21,11 @@ def check(target: Target) -> None:
         raise CannotRun("This GPU has no bf16 arithmetic. Use --precision fp16.")
 
 
+def has_tf32(target: Target) -> bool:
+    with torch.cuda.device(target.device_index):
+        return torch.cuda.is_tf32_supported()
+
+
 def why_no_cuda(*, has_gpu: bool, torch_cuda: str | None) -> str:
     if not has_gpu:
         return (
@@ -34,7 +39,8 @@ def why_no_cuda(*, has_gpu: bool, torch_cuda: str | None) -> str:
         )
     return (
         f"torch cannot use the GPU. Check CUDA_VISIBLE_DEVICES, and that the driver supports "
-        f"CUDA {torch_cuda}; if not, update it or install a torch built for an older CUDA."
+        f"CUDA {torch_cuda}. If it does not, update it, or install both torch and onnxruntime-gpu "
+        "as built for an older CUDA: https://onnxruntime.ai/docs/install/"
     )
 
 

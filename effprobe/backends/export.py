@@ -11,13 +11,15 @@ from effprobe.backends import onnx_wheels
 from effprobe.backends.base import inputs_for
 from effprobe.backends.cache import cache_folder, digest, file_digest
 from effprobe.data.choosing import samples_of
-from effprobe.errors import ExportFailed, described
+from effprobe.errors import ExportFailed, described, show_traceback_if_verbose
 from effprobe.models.base import Model
 from effprobe.results.target import Precision, Target
 
+PER_CHANNEL_OPSET = 13
+
 _GRAPH = "model.onnx"
+_TRACED = "traced"
 _CHECKSUM = "checksum"
-_OWN_CODE = ("export.py", "residual_export.py", "quantizing.py")
 
 
 def opset_for(precision: Precision) -> int:
@@ -61,7 +63,7 @@ def ensure_exported(model: Model, target: Target, seed: int) -> Path:
 def _export(model: Model, target: Target, seed: int, path: Path) -> None:
     import torch
 
-    from effprobe.backends import residual_export
+    from effprobe.backends import expert_export, residual_export
     from effprobe.backends.tensors import network_for
     from effprobe.models.network import Flat
 
@@ -81,19 +83,40 @@ def _export(model: Model, target: Target, seed: int, path: Path) -> None:
             tensors,
             opset_version=opset,
             dynamic_shapes=(varying,) if any(varying) else None,
+            custom_translation_table=expert_export.translations(),
             verbose=False,
         )
     except torch.onnx.errors.OnnxExporterError as error:
-        raise ExportFailed(
-            f"It does not export to ONNX: {described(error.__cause__ or error)}"
-        ) from None
+        show_traceback_if_verbose()
+        _trace(model, target, seed, path, described(error.__cause__ or error))
+        return
     program.save(path)  # in two files, past 2 GB
+
+
+def _trace(model: Model, target: Target, seed: int, path: Path, first_cause: str) -> None:
+    from effprobe.backends import tracing_export
+    from effprobe.backends.tensors import network_for
+
+    # Built afresh, since the first try may have left tensors without values in it.
+    network, inputs = network_for(model, target, seed), inputs_for(model, target)
+    tensors = network.tensors(inputs, seed, blank=False)
+    try:
+        tracing_export.write(network, inputs, tensors, opset_for(target.precision), path)
+    except Exception as error:
+        cause = str(error) if isinstance(error, ExportFailed) else first_cause
+        raise ExportFailed(f"It does not export to ONNX: {cause} Use --backend torch.") from error
+    path.with_name(_TRACED).touch()
+
+
+def was_traced(path: Path) -> bool:
+    return path.with_name(_TRACED).exists()
 
 
 @functools.cache
 def _toolchain() -> tuple[str, ...]:
     versions = (version(package) for package in ("torch", "onnx", "onnxscript", "onnx-ir"))
-    code = (Path(__file__).with_name(name) for name in _OWN_CODE)
+    folder = Path(__file__).parent
+    code = [*sorted(folder.glob("*export.py")), folder / "quantizing.py"]
     return (*versions, str(onnx_wheels.installed()), *(x.read_text(encoding="utf-8") for x in code))
 
 

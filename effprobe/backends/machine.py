@@ -21,16 +21,10 @@ def describe(*, with_torch: bool) -> Machine:
         with contextlib.suppress(PackageNotFoundError):  # effprobe run from a checkout
             versions[package] = version(package)
     versions |= onnx_wheels.installed()
-    found = []
+    found: list[Gpu] = []
     if with_torch:
-        import torch
-
-    if with_torch and torch.cuda.is_available():
-        versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
-        # In CUDA's order, which is that of `cuda:N` and not always the driver's.
-        devices = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-        driver = nvidia_driver() or "unknown"
-        found = [Gpu(name=d.name, memory_bytes=d.total_memory, driver=driver) for d in devices]
+        found, libraries = _cuda_facts()
+        versions |= libraries
     return Machine(
         # Not the kernel's release: a custom build can carry a host's or a person's name.
         system=f"{platform.system()} {platform.machine()}",
@@ -40,6 +34,22 @@ def describe(*, with_torch: bool) -> Machine:
         gpus=found,
         versions=versions,
     )
+
+
+def _cuda_facts() -> tuple[list[Gpu], dict[str, str]]:
+    """As far as they can be had: a fault of the GPU must not stop a run on the CPU."""
+    import torch
+
+    gpus, versions = [], {}
+    with contextlib.suppress(RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError):
+        if torch.cuda.is_available():
+            versions["cuda"] = str(torch.version.cuda)
+            # In CUDA's order, which is that of `cuda:N` and not always the driver's.
+            devices = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+            driver = nvidia_driver() or "unknown"
+            gpus = [Gpu(name=x.name, memory_bytes=x.total_memory, driver=driver) for x in devices]
+            versions["cudnn"] = str(torch.backends.cudnn.version())  # raises for an old card
+    return gpus, versions
 
 
 def _cpu_name(*, with_torch: bool) -> str:
@@ -58,14 +68,15 @@ def nvidia_driver() -> str | None:
 
 
 def nvidia_cards() -> tuple[str | None, list[str]]:
-    """That, and their names."""
-    try:
+    """That, and the names of those that this user may open."""
+    driver, names = None, []
+    with contextlib.suppress(pynvml.NVMLError), contextlib.ExitStack() as stack:
         pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return None, []
-    try:
-        cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-        names = [str(pynvml.nvmlDeviceGetName(card)) for card in cards]
-        return str(pynvml.nvmlSystemGetDriverVersion()) if names else None, names
-    finally:
-        pynvml.nvmlShutdown()
+        stack.callback(pynvml.nvmlShutdown)
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with contextlib.suppress(pynvml.NVMLError):
+                card = pynvml.nvmlDeviceGetHandleByIndex(index)
+                names.append(str(pynvml.nvmlDeviceGetName(card)))
+        if names:
+            driver = str(pynvml.nvmlSystemGetDriverVersion())
+    return driver, names

@@ -1,9 +1,11 @@
 """ONNX Runtime, with inputs and outputs bound on the device."""
 
+import ctypes
 import functools
 import math
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.backends import export, onnx_wheels
-from effprobe.backends.base import Outputs, Runner, Session
+from effprobe.backends.base import Outputs, Runner, Session, inputs_for
 from effprobe.backends.cache import check_cache
 from effprobe.backends.onnx_graphs import rewrite_between, write_convs
 from effprobe.backends.onnx_sessions import open_session
-from effprobe.errors import CannotRun
+from effprobe.cost.onnx.counter import size_nodes_of
+from effprobe.errors import CannotRun, NoKernel
 from effprobe.models.base import Model
-from effprobe.models.inputs import arrays
+from effprobe.models.inputs import Input, arrays
+from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.onnx_proto import CODES, TYPES
 from effprobe.models.stack import Conv
 from effprobe.results.target import Mode, Target
@@ -43,11 +47,13 @@ class OrtSession(Session):
         self._target = target
         path, inputs = export.graph_path(model, target, seed), model.inputs(target.batch)
         self._sizes_vary = any(each.varying for each in inputs)
-        static = not (model.onnx_file or self._sizes_vary)
+        size_nodes = functools.partial(_size_nodes, path, model, target, seed)
         with tempfile.TemporaryDirectory() as scratch:
+            # A provider that compiles the graph leaves none to look at.
+            inspect = inspect and not target.provider
             optimized = Path(scratch, "optimized.onnx") if inspect else profile_as
             self._session = open_session(
-                path, target, optimized, static=static, profile=bool(profile_as)
+                path, target, optimized, size_nodes=size_nodes, profile=bool(profile_as)
             )
             self.rewrite = rewrite_between(path, optimized) if optimized and inspect else None
         self._ports, outputs = self._session.get_inputs(), self._session.get_outputs()
@@ -55,7 +61,7 @@ class OrtSession(Session):
         self._names = [x.name if model.onnx_file else str(n) for n, x in enumerate(outputs)]
         self._binding: Any = None
         self._results: list[Any] = []
-        if not target.on_cuda and not all(map(_can_be_bound, [*self._ports, *outputs])):
+        if not all(map(_can_be_bound, [*self._ports, *outputs])):
             self.feed(arrays(inputs, seed))
             return
         self._binding = self._session.io_binding()
@@ -82,9 +88,10 @@ class OrtSession(Session):
         with tempfile.TemporaryDirectory() as scratch:
             probe, optimized = Path(scratch, "probe.onnx"), Path(scratch, "optimized.onnx")
             write_convs(probe, [Conv(8, 8)], (1, 8, 4, 4), target.precision)
-            from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
-
             try:
+                if target.provider:  # which may compile the graph, and then cannot save it
+                    open_session(probe, target)
+                    return
                 open_session(probe, target, optimized)
                 native = "Cast" not in rewrite_between(probe, optimized).operators
             except NoKernel:
@@ -144,7 +151,7 @@ class OrtSession(Session):
 
     def outputs(self) -> Outputs:
         results = self._fetched() if self._binding else self._results
-        if self._target.on_cuda:
+        if self._target.on_cuda and self._binding:
             from effprobe.backends.tensors import as_array
 
             results = [x if isinstance(x, np.ndarray) else as_array(x) for x in results]
@@ -159,7 +166,7 @@ class OrtSession(Session):
     def _fetched(self) -> list[Any]:
         pairs = zip(self._outputs, self._binding.get_outputs(), strict=True)
         return [
-            theirs.numpy() if ours is None else ours.cpu() if self._target.on_cuda else ours
+            _on_host(theirs) if ours is None else ours.cpu() if self._target.on_cuda else ours
             for ours, theirs in pairs
         ]
 
@@ -212,6 +219,29 @@ class OrtSession(Session):
 
     def _place(self) -> tuple[str, int]:
         return "cuda" if self._target.on_cuda else "cpu", self._target.device_index
+
+
+def stated_inputs(file: OnnxFile, model: Model, target: Target) -> list[Input]:
+    """The model's inputs, under the names and in the types of its graph."""
+    pairs = zip(file.inputs, inputs_for(model, target), strict=True)
+    return [replace(given, name=own.name, dtype=own.dtype) for own, given in pairs]
+
+
+def _size_nodes(path: Path, model: Model, target: Target, seed: int) -> list[tuple[str, str, bool]]:
+    file = OnnxFile.read(path)
+    return size_nodes_of(file, stated_inputs(file, model, target), seed)
+
+
+def _on_host(value: Any) -> Any:
+    """`numpy` takes only NumPy's own types, which bf16 is not."""
+    if value.data_type() != "tensor(bfloat16)":
+        return value.numpy()
+    if value.device_name() != "cpu":
+        from torch.utils.dlpack import from_dlpack
+
+        return from_dlpack(value).cpu()
+    halves = np.frombuffer(ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes()), "u2")
+    return (halves.astype("u4") << 16).view("f4").reshape(value.shape())
 
 
 def _element_type(port: Any) -> int:

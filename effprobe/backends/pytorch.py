@@ -11,8 +11,16 @@ from numpy.typing import NDArray
 
 from effprobe.backends import cuda
 from effprobe.backends.base import Outputs, Runner, Session, inputs_for
-from effprobe.backends.tensors import as_outputs, live_tensor_bytes, network_for, with_transfers
+from effprobe.backends.tensors import (
+    as_outputs,
+    live_tensor_bytes,
+    memory_format,
+    network_for,
+    with_channels_last,
+    with_transfers,
+)
 from effprobe.errors import CannotRun
+from effprobe.models import exported
 from effprobe.models.base import Model
 from effprobe.models.network import results_in
 from effprobe.results.target import DTYPE_NAMES, Mode, Target
@@ -42,17 +50,15 @@ class TorchSession(Session):
         self._target = target
         network, inputs = network_for(model, target, seed), inputs_for(model, target)
         self.module = network.module.to(target.device)
+        exported.move(self.module, target.device)
         made = network.tensors(inputs, seed, blank=False, device=target.device)
         # A model may write into its input, and other sessions start from the same values.
         self._inputs = [
             x if spec.values is None else x.clone() for spec, x in zip(inputs, made, strict=True)
         ]
         if target.channels_last:
-            self.module.to(memory_format=torch.channels_last)
-            self._inputs = [
-                x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
-                for x in self._inputs
-            ]
+            self.module._apply(with_channels_last)
+            self._inputs = list(map(with_channels_last, self._inputs))
         self._on_host = [x.cpu() for x in self._inputs if target.transfers]
         self._layouts = [_Layout(x.shape, x.stride(), x.dtype) for x in self._inputs]
         self._pack, self._code = functools.partial(network.pack, inputs), network.code
@@ -119,6 +125,14 @@ class TorchSession(Session):
     def tensor_bytes(cls) -> int:
         return live_tensor_bytes()
 
+    @classmethod
+    def start_libraries(cls, target: Target) -> None:
+        """Have cuBLAS take its workspace on each stream now, since that is no model's memory."""
+        for stream in (torch.cuda.current_stream(), _capture_stream(target.device_index)):
+            with torch.cuda.stream(stream):
+                x = torch.zeros(8, 8, device=target.device)
+                torch.addmm(x[0], x @ x, x)
+
     def reseed(self, seed: int) -> None:
         torch.manual_seed(seed)
         np.random.seed(seed)
@@ -128,8 +142,7 @@ class TorchSession(Session):
         device = self._target.device
         if layout.shape == shape:
             return torch.empty_strided(shape, layout.strides, dtype=layout.dtype, device=device)
-        turned = self._target.channels_last and len(shape) == 4
-        order = torch.channels_last if turned else torch.contiguous_format
+        order = memory_format(len(shape), channels_last=self._target.channels_last)
         return torch.empty(shape, dtype=layout.dtype, device=device, memory_format=order)
 
     def _compiled(self) -> Callable[..., object]:

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import onnx
+from onnx.version_converter import convert_version
 from onnxruntime import quantization
 
+from effprobe.backends.export import PER_CHANNEL_OPSET
 from effprobe.data.samples import Samples
 from effprobe.errors import CannotRun
 from effprobe.models.onnx_file import OnnxFile
@@ -30,6 +33,7 @@ def quantize(source: Path, destination: Path, samples: Samples) -> None:
 
 def _quantize(file: OnnxFile, source: Path, destination: Path, samples: Samples) -> None:
     if file.mostly_convs:
+        _raise_opset(file, source)
         quantization.quantize_static(
             source,
             destination,
@@ -42,7 +46,20 @@ def _quantize(file: OnnxFile, source: Path, destination: Path, samples: Samples)
     else:
         # Dynamically quantized convolutions are slower than float ones.
         layers = ["MatMul", "Attention", "LSTM"]
-        quantization.quantize_dynamic(source, destination, layers, use_external_data_format=True)
+        quantization.quantize_dynamic(
+            source,
+            destination,
+            layers,
+            use_external_data_format=True,
+            extra_options={"EnableSubgraph": True},
+        )
+
+
+def _raise_opset(file: OnnxFile, copy: Path) -> None:
+    """The quantizer gives each channel a scale without seeing to the opset that this takes."""
+    if file.opset < PER_CHANNEL_OPSET:
+        model = onnx.load(copy, "protobuf", load_external_data=False)
+        copy.write_bytes(convert_version(model, PER_CHANNEL_OPSET).SerializeToString())
 
 
 class _Examples:
@@ -52,7 +69,10 @@ class _Examples:
         else:
             calls = (batch.arrays for batch in samples.batches())
         self._feeds: Iterator[dict[str | None, Any]] = (
-            {x.name: values.astype(x.dtype) for x, values in zip(file.inputs, call, strict=True)}
+            {
+                x.name: values.astype(str if x.is_text else x.dtype)
+                for x, values in zip(file.inputs, call, strict=True)
+            }
             for call in itertools.islice(calls, _MAX_CALIBRATION_CALLS)
         )
 

@@ -10,10 +10,10 @@ from effprobe.backends.base import BACKENDS
 from effprobe.errors import CannotRun, UsageError
 from effprobe.options import choices, whole_numbers
 from effprobe.results.target import Mode, Precision, Target
-from effprobe.system import usable_cpus
 
 MAX_BATCH = 4096
 
+_MAX_THREADS = 4096
 _CONVERSIONS = ("compile", "int8")
 
 
@@ -62,7 +62,7 @@ class Request:
             mode=choices("--mode", mode, modes),
             precision=choices("--precision", precision, precisions),
             batch=whole_numbers("--batch", batch, 1, MAX_BATCH),
-            threads=whole_numbers("--threads", threads, 1, usable_cpus()),
+            threads=whole_numbers("--threads", threads, 1, _MAX_THREADS),
             channels_last=channels_last,
             tf32=tf32,
             cudnn_search=cudnn_search,
@@ -88,6 +88,9 @@ class Request:
         """From all the options of a verb."""
         own = (each.name for each in fields(cls))
         return cls.parse(**{x: options[x] for x in own if x in options}, conversions=conversions)
+
+    def require_cores(self, cores: int) -> None:
+        whole_numbers("--threads", self.threads, 1, cores)
 
     def keywords_for(self, target: Target) -> dict[str, Any]:
         """Those that ask for this one of its targets, and no other."""

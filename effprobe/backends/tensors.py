@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from effprobe.backends.base import Outputs
+from effprobe.models import exported
 from effprobe.models.base import Model
 from effprobe.models.network import Network, named_results
 from effprobe.results.target import DTYPE_NAMES, Target
@@ -21,9 +22,22 @@ def network_for(model: Model, target: Target, seed: int) -> Network:
     torch.set_num_threads(target.threads)
     network = model.network(seed)
     dtype = getattr(torch, DTYPE_NAMES[target.precision])
+    exported.cast(network.module, dtype)
     # Not `to(dtype)`, which would drop the imaginary part of complex buffers.
     network.module._apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
     return network
+
+
+def memory_format(rank: int, *, channels_last: bool) -> torch.memory_format:
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d} if channels_last else {}
+    return formats.get(rank, torch.contiguous_format)
+
+
+def with_channels_last(tensor: Tensor) -> Tensor:
+    """Pictures and volumes have a format each, and `Module.to` would force one on both."""
+    if tensor.dim() not in (4, 5):
+        return tensor
+    return tensor.to(memory_format=memory_format(tensor.dim(), channels_last=True))
 
 
 def as_array(tensor: Tensor) -> NDArray[Any]:

@@ -2,15 +2,11 @@
 
 import contextlib
 from pathlib import Path
-from time import monotonic
 
-from effprobe.errors import CannotRun
+from effprobe.pacing import Pacer
+from effprobe.report.folder import write_progress
 from effprobe.results.search import Candidate
-from effprobe.results.storage import write_atomically
 from effprobe.results.target import Record
-
-_LEAST_PAUSE_S = 1.0
-_PAUSE_OVER_WRITING = 20
 
 
 class Draw(Record):
@@ -27,7 +23,7 @@ class Draw(Record):
 class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._due = 0.0
+        self._pacer = Pacer()
 
     def read(self) -> Draw | None:
         with contextlib.suppress(OSError, ValueError):  # then the search starts again
@@ -35,15 +31,9 @@ class Journal:
         return None
 
     def write(self, draw: Draw, *, if_due: bool = False) -> None:
-        if if_due and monotonic() < self._due:
-            return
-        began = monotonic()
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self._path, draw.model_dump_json().encode())
-        except OSError as error:
-            raise CannotRun(f"Cannot write to {self._path.parent}: {error.strerror}.") from None
-        self._due = began + max(_PAUSE_OVER_WRITING * (monotonic() - began), _LEAST_PAUSE_S)
+        if self._pacer.is_due() or not if_due:
+            with self._pacer.timed():
+                write_progress(self._path, draw.model_dump_json().encode())
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)

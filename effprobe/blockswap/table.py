@@ -66,7 +66,7 @@ class Bench:
         return seats
 
     def time(self, cases: Sequence[Case]) -> list[Measurement]:
-        (found,) = self.engine.measure([cases]).whole()
+        (found,) = self.engine.measure([cases])
         for each in found:
             if each.failure:
                 raise CannotRun(f"A network could not be timed: {each.failure.detail}")

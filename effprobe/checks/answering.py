@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from effprobe.backends.base import Outputs, is_finite, session_type
 from effprobe.checks.tensors import distance
 from effprobe.data.samples import Arrays, Batch, Sample
-from effprobe.errors import described
+from effprobe.errors import described, show_traceback_if_verbose
 from effprobe.models.base import Model
 from effprobe.results.privacy import anonymous
 from effprobe.results.target import Target
@@ -82,6 +82,7 @@ class Answerer:
                 outputs = self.call(batch.arrays)
                 self._observe(batch, outputs)
             except Exception as error:
+                show_traceback_if_verbose()
                 problem = anonymous(described(error))
                 yield from (Answer(sample, {}, problem) for sample in batch.samples)
                 continue

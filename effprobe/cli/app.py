@@ -2,14 +2,13 @@
 
 import signal
 import sys
-import traceback
 from typing import Annotated
 
 import typer
 
 from effprobe.cli.blockswap import blockswap
 from effprobe.cli.compare import compare
-from effprobe.cli.console import say
+from effprobe.cli.console import ignore_closed_pipes, say
 from effprobe.cli.count import count
 from effprobe.cli.doctor import doctor
 from effprobe.cli.guidelines import guidelines
@@ -18,7 +17,13 @@ from effprobe.cli.report import report
 from effprobe.cli.run import run
 from effprobe.cli.train import train
 from effprobe.cli.vet import vet
-from effprobe.errors import CannotRun, EffprobeError
+from effprobe.errors import (
+    CannotRun,
+    EffprobeError,
+    described,
+    is_verbose,
+    show_traceback_if_verbose,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -60,11 +65,14 @@ def main() -> None:
     for stop in signal.Signals:
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
+    ignore_closed_pipes()
     try:
         app(prog_name="effprobe")
-    except EffprobeError as error:
-        say(f"Error: {error}")
-        sys.exit(error.exit_code)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        show_traceback_if_verbose()
+        if isinstance(error, EffprobeError):
+            say(f"Error: {error}")
+            sys.exit(error.exit_code)
+        hint = "" if is_verbose() else " Add --verbose to see where it happened."
+        say(f"Error: {described(error)}{hint}")
         sys.exit(CannotRun.exit_code)  # Python's own 1 would read as a failed gate

@@ -9,7 +9,7 @@ import effprobe
 from effprobe.cli import options
 from effprobe.cli.console import say
 from effprobe.cli.options import BUDGETS, DATA, option
-from effprobe.cli.showing import resumable, show
+from effprobe.cli.showing import resumable, run_and_show
 from effprobe.errors import EXIT_CODES
 
 _SEARCH = "Search"
@@ -73,12 +73,12 @@ def blockswap(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Find the best mix of cheap blocks under a budget, which can be one of real latency."""
     keywords = options.as_keywords(locals())
     with resumable():
-        result = effprobe.blockswap(**keywords)
-    show(result, out, as_json=json)
+        result = run_and_show(lambda: effprobe.blockswap(**keywords), out, as_json=json)
     if json and not result.data:
         say("The candidates are unranked: Fisher potential needs real images, in --data.")
     if result.winner and out:

@@ -66,6 +66,7 @@ def compare(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Time whole models against the first, or one model on several targets."""
     run = functools.partial(effprobe.compare, *models, **options.as_keywords(locals(), "models"))

@@ -58,6 +58,7 @@ def count(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Count a model's parameters, FLOPs and memory access. Nothing is timed."""
     keywords = options.as_keywords(locals(), "list_models", "depth", "formulas")

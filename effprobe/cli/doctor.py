@@ -6,7 +6,7 @@ from effprobe.cli.console import summary_console
 from effprobe.errors import CannotRun
 
 
-def doctor(json: options.Json = False) -> None:
+def doctor(json: options.Json = False, verbose: options.Verbose = False) -> None:
     """Show what works here, and how noisy this machine is."""
     from effprobe.report.terminal import show_checkup
 

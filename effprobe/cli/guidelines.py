@@ -51,6 +51,7 @@ def guidelines(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Test the ShuffleNet v2 design guidelines on this machine."""
     keywords = options.as_keywords(locals(), "names")

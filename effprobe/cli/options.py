@@ -1,9 +1,12 @@
 """Options that are spelt the same in every verb. The Python API checks their values."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from effprobe.errors import VERBOSE
 
 
 def option(*names: str, help: str, panel: str, metavar: str | None = None) -> Any:
@@ -174,9 +177,27 @@ Overwrite = Annotated[
 Json = Annotated[bool, option("--json", help="Print JSON and nothing else.", panel=OUTPUT)]
 
 
+def _be_verbose(asked: bool) -> None:
+    if asked:
+        os.environ[VERBOSE] = "1"
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose",
+        callback=_be_verbose,
+        help="Show tracebacks, and the runtimes' own logs.",
+        rich_help_panel=OUTPUT,
+    ),
+]
+
+
 def as_keywords(parameters: dict[str, Any], *without: str) -> dict[str, Any]:
     """A command's parameters under the names that its Python function has for them."""
-    keywords = {name: x for name, x in parameters.items() if name not in ("json", *without)}
+    keywords = {
+        name: x for name, x in parameters.items() if name not in ("json", "verbose", *without)
+    }
     if "input" in keywords:
         keywords["inputs"] = keywords.pop("input") or None
     for name in [name for name in keywords if name.startswith("no_")]:

@@ -7,7 +7,7 @@ import typer
 import effprobe
 from effprobe.cli import options
 from effprobe.cli.options import TARGETS, option
-from effprobe.cli.showing import show
+from effprobe.cli.showing import run_and_show
 from effprobe.options import whole_number
 
 _LAYERS = "Layers"
@@ -53,10 +53,13 @@ def profile(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Time each layer, and say whether arithmetic, memory or overhead holds it back."""
     whole_number("--top", top, 1, 1_000_000)
     if depth is not None:
         whole_number("--depth", depth, 1, 1000)
-    result = effprobe.profile(*models, **options.as_keywords(locals(), "models", "top", "depth"))
-    show(result, out, as_json=json, top=top, depth=depth)
+    keywords = options.as_keywords(locals(), "models", "top", "depth")
+    run_and_show(
+        lambda: effprobe.profile(*models, **keywords), out, as_json=json, top=top, depth=depth
+    )

@@ -20,6 +20,7 @@ def report(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Draw a saved result again, several side by side, or the history of vets. Nothing is timed."""
     show(

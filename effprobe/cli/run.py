@@ -30,6 +30,7 @@ def run(
     out: Out = None,
     overwrite: Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Run a saved set of comparisons. A second run does only what is missing or changed."""
     keywords = options.as_keywords(locals())

@@ -8,17 +8,25 @@ from typing import Any
 
 import effprobe
 from effprobe.cli.console import say, summary_console
-from effprobe.errors import CannotRun
+from effprobe.errors import CannotRun, NotSaved
 
 
-def show_timing(run: Callable[[], Any], out: Path | None, *, as_json: bool) -> None:
+def run_and_show(run: Callable[[], Any], out: Path | None, *, as_json: bool, **view: object) -> Any:
+    """What was measured is printed even if the run was stopped, or the disk is full."""
     try:
         result = run()
     except effprobe.Interrupted as stopped:
-        show(stopped.result, stopped.folder, as_json=as_json)
+        show(stopped.result, stopped.folder, as_json=as_json, **view)
         raise
-    show(result, out, as_json=as_json)
-    if all(row.latency_ms is None for row in result.rows):
+    except NotSaved as unsaved:
+        _print(unsaved.result, as_json=as_json, **view)
+        raise
+    show(result, out, as_json=as_json, **view)
+    return result
+
+
+def show_timing(run: Callable[[], Any], out: Path | None, *, as_json: bool) -> None:
+    if all(row.latency_ms is None for row in run_and_show(run, out, as_json=as_json).rows):
         raise CannotRun("Nothing could be timed.")
 
 
@@ -32,14 +40,21 @@ def resumable() -> Iterator[None]:
 
 
 def show(result: Any, folder: Path | None, *, as_json: bool, **view: object) -> None:
-    is_count = hasattr(result, "as_dict")
-    if as_json:
-        print(json.dumps(result.as_dict()) if is_count else result.model_dump_json())
-        for notice in getattr(result, "notices", []):
-            say(notice)
-    else:
-        result.show(console=summary_console(), **view)
+    _print(result, as_json=as_json, **view)
     if folder:
         say(f"Report: {folder / 'report.html'}")
-    elif not (as_json or is_count):
+    elif not (as_json or _is_count(result)):
         say("Add --out DIR for the plots, every row and the reasons.")
+
+
+def _print(result: Any, *, as_json: bool, **view: object) -> None:
+    if not as_json:
+        result.show(console=summary_console(), **view)
+        return
+    print(json.dumps(result.as_dict()) if _is_count(result) else result.model_dump_json())
+    for notice in getattr(result, "notices", []):
+        say(notice)
+
+
+def _is_count(result: object) -> bool:
+    return hasattr(result, "as_dict")

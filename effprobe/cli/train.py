@@ -79,6 +79,7 @@ def train(
     out: Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Train a classifier of images, from scratch or by attention transfer from a teacher."""
     keywords = options.as_keywords(locals())

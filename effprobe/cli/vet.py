@@ -8,7 +8,7 @@ import typer
 import effprobe
 from effprobe.cli import options
 from effprobe.cli.options import BUDGETS, MODEL, TARGET, TIMING, option
-from effprobe.cli.showing import show
+from effprobe.cli.showing import run_and_show
 from effprobe.errors import EXIT_CODES
 
 _CHECKS = "Checks and findings"
@@ -125,6 +125,7 @@ def vet(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Say whether a model is fit to deploy, and what to change if it is not."""
     # Only what was typed, so that a file can give the rest.
@@ -133,6 +134,5 @@ def vet(
         for name, value in locals().items()
         if getattr(context.get_parameter_source(name), "name", None) == "COMMANDLINE"
     }
-    result = effprobe.vet(**options.as_keywords(typed))
-    show(result, out, as_json=json)
+    result = run_and_show(lambda: effprobe.vet(**options.as_keywords(typed)), out, as_json=json)
     raise typer.Exit(EXIT_CODES[result.verdict])

@@ -1,12 +1,14 @@
 """Reads a name and a score for each model from a table, as a spreadsheet saves it."""
 
 import csv
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from effprobe.comparison import score_cells
 from effprobe.comparison.layout import Seat
 from effprobe.errors import UsageError
 from effprobe.report.text import printable
@@ -14,12 +16,11 @@ from effprobe.results.comparison import Scores
 
 _MOST_BYTES = 10_000_000
 _SEPARATORS = ",;\t|"
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _NO_SCORE = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "#n/a", "na", "nan", "null", "none", "?"}
-_LOWER = r"err|loss|perplexity|(?<![a-z])(wer|cer|ppl|r?mse|mae)(?![a-z])"
-_HIGHER = r"acc|f1|auc|iou|bleu|precision|recall|(?<![a-z])m?ap(?![a-z])"
-_DIRECTION = re.compile(f"(?P<lower>{_LOWER})|{_HIGHER}", re.IGNORECASE)
-_SCORE_HEADING = re.compile(f"{_LOWER}|{_HIGHER}|top.?[15]|score", re.IGNORECASE)
+_MODEL_HEADING = re.compile(r"(model|net(work)?|arch(itecture)?|name|file)(s|[ _]?name)?", re.I)
+_REMARK_HEADING = re.compile(r"note|comment|remark|description", re.IGNORECASE)
+# Scores this far apart, on both sides of 1, are a fraction and a percentage.
+_OTHER_SCALE = 10
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,15 @@ class _Line:
 def read_scores(path: Path, names: Sequence[str]) -> Scores:
     """Lines that name none of the models, such as titles, are passed over."""
     try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            text = file.read(_MOST_BYTES + 1)
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(text) > _MOST_BYTES:
+    if len(content) > _MOST_BYTES:
         raise UsageError(f"{path} is over {_MOST_BYTES // 10**6} MB. Keep one row for each model.")
+    text = content.decode(json.detect_encoding(content), errors="replace")
     if "\0" in text:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
+        raise UsageError(f"{path} is not text. Save it as CSV.")
     lines = max((_lines(text, each, names, path) for each in _SEPARATORS), key=_rows_of_models)
     rows = [line for line in lines if line.model]
     if not _rows_of_models(lines):
@@ -50,13 +52,16 @@ def read_scores(path: Path, names: Sequence[str]) -> Scores:
             f"{path} has no row with a model's name and a score, as in {names[0]},71.9"
         )
     above = [line for line in lines if line.number < rows[0].number]
-    column, heading = _score_column(rows, _header(above), path)
-    direction = _DIRECTION.search(heading)
+    header = _header(above)
+    column = _score_column(rows, header, path)
+    heading = header.cell(column) if header else ""
+    below = [line.cell(column) for line in lines if not header or line.number > header.number]
+    values = _values(rows, column, heading, score_cells.decimal_marks(below), path)
     return Scores(
         title=printable(heading) or "Accuracy",
-        higher_is_better=not (direction and direction["lower"]),
+        higher_is_better=not score_cells.lower_is_better(heading),
         published=False,
-        values=_values(rows, column, path),
+        values=values,
     )
 
 
@@ -114,52 +119,96 @@ def _plain(name: str) -> str:
 
 
 def _header(above: list[_Line]) -> _Line | None:
-    """A title has one cell, and another model's row has a number or a remark."""
+    """A title may hold commas and name a score too, but it comes before the header."""
     worded = [
         line
         for line in above
         if sum(bool(re.search(r"\w", cell)) for cell in line.cells) > (line.cell(0) != "")
-        and all(_number(cell) is None for cell in line.cells)
+        and all(score_cells.any_number(cell) is None for cell in line.cells)
     ]
-    naming_a_score = [line for line in worded if any(map(_SCORE_HEADING.search, line.cells))]
-    return next(iter(naming_a_score or worded), None)
+    naming_models = [x for x in worded if any(map(_MODEL_HEADING.fullmatch, x.cells))]
+    naming_a_score = [x for x in worded if any(map(score_cells.names_a_score, x.cells))]
+    return next(reversed(naming_models or naming_a_score or worded), None)
 
 
-def _score_column(rows: list[_Line], header: _Line | None, path: Path) -> tuple[int, str]:
+def _score_column(rows: list[_Line], header: _Line | None, path: Path) -> int:
     headings = header.cells if header else []
-    columns = range(max(len(row.cells) for row in rows))
-    numeric = [c for c in columns if any(_number(row.cell(c)) is not None for row in rows)]
-    headed = [column for column, heading in enumerate(headings) if _SCORE_HEADING.search(heading)]
+    numeric = [
+        column
+        for column in range(max(len(row.cells) for row in rows))
+        if any(score_cells.any_number(row.cell(column)) is not None for row in rows)
+    ]
+    headed = [column for column, x in enumerate(headings) if score_cells.names_a_score(x)]
     candidates = [column for column in numeric if column in headed or not headed]
-    where = f"{path}, line {rows[0].number}"
     if not candidates:
-        raise UsageError(f"{where}: there is no score beside {rows[0].model}.")
-    column, *others = candidates
-    # A decimal comma that is not quoted spills into a column with no heading.
-    if others or (column + 1 in numeric and not (header and header.cell(column + 1))):
         raise UsageError(
-            f"{where}: it is unclear which number is the score. "
+            f"{path}, line {rows[0].number}: there is no score beside {rows[0].model}."
+        )
+    column, *others = candidates
+    spilt = (row for row in rows if _has_spilt(row, header, column))
+    if unclear := rows[0] if others else next(spilt, None):
+        raise UsageError(
+            f"{path}, line {unclear.number}: it is unclear which number is the score. "
             'Keep one column headed "accuracy", and write decimals with a point.'
         )
-    return column, header.cell(column) if header else ""
+    return column
 
 
-def _number(cell: str) -> float | None:
-    digits = cell.removeprefix("'").removesuffix("%").strip().replace("\N{MINUS SIGN}", "-")
-    return float(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else None
+def _has_spilt(row: _Line, header: _Line | None, column: int) -> bool:
+    """A comma in a number that is not quoted cuts it into two cells, and moves the rest along."""
+    if not header:
+        return False
+    cuts = [
+        place
+        for place in range(column + 1)
+        if row.cell(place).lstrip("-").isdecimal() and re.match(r"[0-9]", row.cell(place + 1))
+    ]
+    after = header.cell(column + 1)
+    has_no_place = column in cuts and (not after or bool(_REMARK_HEADING.search(after)))
+    return has_no_place or (bool(cuts) and len(row.cells) > len(header.cells))
 
 
-def _values(rows: list[_Line], column: int, path: Path) -> dict[str, float]:
+def _values(
+    rows: list[_Line], column: int, heading: str, marks: set[str], path: Path
+) -> dict[str, float]:
+    """`marks` are the decimal marks that the column is known to use."""
     values: dict[str, float] = {}
-    in_percent = any(row.cell(column).endswith("%") for row in rows)
     for row in rows:
-        cell, value = row.cell(column), _number(row.cell(column))
-        where = f"{path}, line {row.number}"
-        if value is None:
-            if cell.lower() not in _NO_SCORE:
-                raise UsageError(f"{where}: {cell!r} is not a number. Mend it, or leave it empty.")
-        elif in_percent and not cell.endswith("%") and abs(value) <= 1:
-            raise UsageError(f"{where}: {cell} stands among percentages. Write all scores alike.")
-        elif values.setdefault(str(row.model), value) != value:
-            raise UsageError(f"{where}: {row.model} has a second score. Keep one.")
+        cell, where = row.cell(column), f"{path}, line {row.number}"
+        if cell.lower() not in _NO_SCORE:
+            value = _value(cell, heading, marks, where)
+            if values.setdefault(str(row.model), value) != value:
+                raise UsageError(f"{where}: {row.model} has a second score. Keep one.")
+    in_percent = any(row.cell(column).endswith("%") for row in rows)
+    largest = max(values.values(), default=0) if score_cells.may_be_a_share(heading) else 0
+    for row in rows:
+        cell, value = row.cell(column), abs(values.get(str(row.model), 0))
+        is_fraction = 0 < value <= 1 and cell.lower() not in _NO_SCORE and not cell.endswith("%")
+        if is_fraction and (in_percent or largest > max(1, _OTHER_SCALE * value)):
+            raise UsageError(
+                f"{path}, line {row.number}: {cell} stands among percentages. Write all scores "
+                "alike, or add % to each that is one."
+            )
     return values
+
+
+def _value(cell: str, heading: str, marks: set[str], where: str) -> float:
+    value = score_cells.any_number(cell)
+    if score_cells.reads_either_way(cell):
+        own = "," if "," in cell else "."
+        if cell.endswith("%") or score_cells.is_at_most_100(heading):
+            mark = own
+        elif len(marks) == 1:
+            (mark,) = marks
+        elif own == "." and not marks:
+            mark = own
+        else:
+            digits = cell.replace(own, "")
+            raise UsageError(
+                f"{where}: {cell} could be {digits} or {cell.replace(',', '.')}. Write it without "
+                "a mark between thousands, and all decimals with a point."
+            )
+        value = score_cells.number(cell, mark)
+    if value is None:
+        raise UsageError(f"{where}: {cell!r} is not a number. Mend it, or leave it empty.")
+    return value

@@ -15,7 +15,7 @@ from effprobe.models.reference import OnnxModel, TorchModel, resolve, takes_word
 from effprobe.models.subject import Subject
 from effprobe.options import listed
 from effprobe.report.text import printable
-from effprobe.results.privacy import anonymous, shareable_path
+from effprobe.results.privacy import anonymous, shareable_name, shareable_path
 from effprobe.results.target import Target
 
 MOST_MODELS = 1000
@@ -52,7 +52,7 @@ class Field:
         sources = []
         for number, (key, model) in enumerate(given):
             source = resolve(model, weights=files[number] or None, **options)
-            name = printable(anonymous(str(chosen[number] or key or source.name)))
+            name = printable(shareable_name(str(chosen[number] or key or source.name)))
             if isinstance(source, TorchModel) and source.live:
                 source.build(seed=0)  # refuses what is no model
                 source = resolve(_saved(model, name, folder / f"{number}.pt2"), trust=True)
@@ -115,17 +115,18 @@ def reference_to(model: object, name: str) -> str:
         text.startswith("hf:")
         and Path(text[3:].rpartition(":")[0] or text[3:]).expanduser().exists()
     ):
-        return f"hf:./{shareable_path(text[3:])}"
+        return f"hf:./{shareable_path(text[3:], is_model=True)}"
     is_path = (
         text.startswith(("/", "~", ".", "\\")) or text[1:3] == ":\\" or Path(text[:200]).exists()
     )
-    return printable(shareable_path(text) if is_path else anonymous(text))
+    return printable(shareable_path(text, is_model=True) if is_path else shareable_name(text))
 
 
 def data_options(options: Mapping[str, Any]) -> dict[str, object]:
     """As the command that repeats a run gives them."""
     given = {name: options.get(name) for name in ("data", "preprocess", "metric")}
-    return {name: value and reference_to(value, "") for name, value in given.items()}
+    shown = {name: value and reference_to(value, "") for name, value in given.items()}
+    return shown | {"data": given["data"] and printable(shareable_path(given["data"]))}
 
 
 def _weights_of(models: Sequence[object], given: object) -> list[Any]:

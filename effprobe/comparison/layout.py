@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from effprobe.backends.base import takes
 from effprobe.backends.targets import Request, contradiction
 from effprobe.data.generated import are_real
 from effprobe.errors import UsageError
@@ -93,10 +94,11 @@ def targets_for(request: Request, subjects: Sequence[Subject], most_rows: int) -
     """A backend that was not named is left out where it could never run."""
     targets = request.targets()
     if not request.backend:
-        backends = (
-            {"onnxruntime"} if all(x.onnx_file for x in subjects) else {"torch", "onnxruntime"}
-        )
-        possible = [x for x in targets if x.backend in backends and not contradiction(x)]
+        possible = [
+            target
+            for target in targets
+            if not contradiction(target) and any(_is_taken(each, target) for each in subjects)
+        ]
         targets = possible or targets
     if len(targets) * len(subjects) > most_rows:
         raise UsageError(
@@ -115,7 +117,7 @@ def seats_for(
     seats = []
     for target in targets:
         for subject, outcome in staged.items():
-            if subject.onnx_file and target.backend == "torch" and not request.backend:
+            if not (request.backend or _is_taken(subject, target)):
                 continue
             if isinstance(outcome, Failure):
                 seats.append(Seat(subject, target, failure=outcome))
@@ -179,8 +181,12 @@ def _other_type(subject: Subject, target: Target) -> str | None:
     return None
 
 
+def _is_taken(subject: Subject, target: Target) -> bool:
+    return takes(target.backend, is_file=bool(subject.onnx_file))
+
+
 def unfit(subject: Subject, target: Target) -> str | None:
-    if subject.onnx_file and target.backend == "torch":
+    if not _is_taken(subject, target):
         return "An ONNX file runs through ONNX Runtime only."
     if subject.onnx_file and target.precision in ("fp16", "bf16"):
         return "An ONNX file runs in the precision that it has. Convert it, and compare both files."

@@ -1,5 +1,6 @@
 """Takes the rows of a comparison through checking and timing."""
 
+import functools
 from collections.abc import Sequence
 
 from effprobe.backends.base import original_target
@@ -8,10 +9,9 @@ from effprobe.checks.evidence import Reference
 from effprobe.checks.jobs import AnswersJob, check_answers, run_check
 from effprobe.comparison.layout import Seat
 from effprobe.comparison.preparing import standing
-from effprobe.errors import CannotRun
 from effprobe.results import agreement
 from effprobe.results.records import Failure
-from effprobe.timing.engine import Engine
+from effprobe.timing.engine import Engine, Timings
 from effprobe.timing.plan import Settings
 
 # Two made-up inputs show an error, and how far another input moves the outputs.
@@ -56,17 +56,18 @@ def check(engine: Engine, seats: Sequence[Seat], criteria: Criteria) -> None:
 
 def measure(
     engine: Engine, groups: Sequence[Sequence[Seat]], settings: Settings | None = None
-) -> KeyboardInterrupt | CannotRun | None:
-    """Fills the seats in. Returns what stopped the timing, if anything did."""
+) -> None:
+    """Fills the seats in as it goes, so they hold what was finished if it is stopped."""
     # The first model that can run is the baseline. If it then fails, the others start again.
     waiting = list(filter(None, map(standing, groups)))
     while waiting:
-        timings = engine.measure([[seat.case for seat in group] for group in waiting], settings)
-        for group, measurements in zip(waiting, timings.comparisons, strict=True):
-            for seat, measurement in zip(group, measurements, strict=True):
-                seat.measurement, seat.failure = measurement, measurement.failure
-            group[0].baseline = not group[0].failure
-        if timings.stopped_by:
-            return timings.stopped_by
+        cases = [[seat.case for seat in group] for group in waiting]
+        engine.measure(cases, settings, functools.partial(_fill_in, waiting))
         waiting = [rest for group in waiting if group[0].failure and (rest := standing(group))]
-    return None
+
+
+def _fill_in(groups: Sequence[Sequence[Seat]], timings: Timings) -> None:
+    for group, measurements in zip(groups, timings, strict=True):
+        for seat, measurement in zip(group, measurements, strict=True):
+            seat.measurement, seat.failure = measurement, measurement.failure
+        group[0].baseline = not group[0].failure

@@ -14,7 +14,9 @@ from effprobe.timing.engine import Engine
 def prepared_seats(
     engine: Engine, subjects: Sequence[Subject], targets: Sequence[Target], request: Request
 ) -> list[Seat]:
-    staged = engine.stage(subjects, [*request.batch] or [None])
+    staged = engine.stage(
+        subjects, [*request.batch] or [None], on_cuda=any(x.on_cuda for x in targets)
+    )
     return seated(engine, dict(zip(subjects, staged, strict=True)), targets, request)
 
 
@@ -24,6 +26,7 @@ def seated(
     targets: Sequence[Target],
     request: Request,
 ) -> list[Seat]:
+    targets = engine.as_run(targets)
     refusals = engine.refusals([each for each in targets if not contradiction(each)])
     seats = seats_for(staged, targets, request, refusals)
     ready = standing(seats)

@@ -52,6 +52,11 @@ def attention(
     return Work("attention", scores * (key_size + value_size) + projections, scores)
 
 
+def experts_read(choices: int, experts: int) -> int:
+    """As many as the tokens' choices can reach, so that the count is the same for any routing."""
+    return min(choices, experts)
+
+
 def recurrent(input_: Shape, matrices: Iterable[Shape]) -> Work:
     """Each step of each sequence goes through every weight matrix once."""
     return Work("recurrent", prod(input_[:-1]) * sum(map(prod, matrices)))

@@ -154,8 +154,8 @@ class _Archive:
             yield
         except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
             raise UsageError(
-                f"{self._path} is damaged, or holds more than plain arrays. Write it with "
-                "numpy.savez, and give samples of different shapes a file each."
+                f"{self._path} is damaged, or holds Python objects. Write it with numpy.savez, "
+                "give words as array.astype(str), and samples of different shapes a file each."
             ) from None
 
 

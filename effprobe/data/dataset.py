@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from effprobe.data.fitting import Signature
 from effprobe.data.label_forms import LabelForm, form_of
-from effprobe.data.preprocessing import PADDING_MASK, Preprocessor, preprocessor
+from effprobe.data.preprocessing import AS_IT_IS, PADDING_MASK, Preprocessor, preprocessor
 from effprobe.data.raw import Kind, RawSamples
 from effprobe.data.readers import read_samples
 from effprobe.data.samples import Arrays, Batch, Sample, mask_in
@@ -78,6 +78,8 @@ def prepare_dataset(
     """`own` is the model's preprocessing, if it has any."""
     raw = read_samples(source.path, None if source.preprocess else signature)
     preprocess = source.preprocess or (None if raw.kind == "arrays" else own)
+    if raw.kind == "text" and not source.preprocess and signature.takes_text:
+        preprocess = AS_IT_IS
     if not preprocess and raw.kind != "arrays":
         raise UsageError(
             f"{source.path} holds {raw.kind}, and the model brings no way to preprocess that. "

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effprobe.errors import UsageError
+from effprobe.models.caches import CACHE_SWITCH, is_cache
 from effprobe.models.inputs import BATCH, Input, Role, array, generated
 from effprobe.options import suggestion
 
 # What numpy.savez calls the arrays that it is given by position.
 _UNNAMED = re.compile(r"arr_[0-9]+")
-_CACHE = re.compile(r"past", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Signature:
     @property
     def names(self) -> list[str]:
         return [*(each.name for each in self.stated if each.name), *self.optional]
+
+    @property
+    def takes_text(self) -> bool:
+        """Its only input is a string, so it does its own tokenizing."""
+        return len(self.stated) == 1 and self.stated[0].is_text
 
     def has_batch_axis(self, spec: Input) -> bool:
         """It comes first, and is called so or is as long as that of the first input."""
@@ -101,7 +106,7 @@ def _lacks_an_axis(spec: Input, values: NDArray[Any], rank: int | None) -> bool:
 
 
 def _holding(spec: Input, values: NDArray[Any], source: str) -> Input:
-    if spec.dtype == "string":
+    if spec.is_text:
         return Input(spec.name, values.shape, spec.dtype, values.astype(str))
     if values.dtype.kind not in "biuf":
         raise UsageError(
@@ -142,10 +147,10 @@ def _implied(
         return np.asarray(mask)[None]
     if spec.role and rank in (1, 2):
         return generated(replace(spec, shape=(1, tokens)[:rank]), 0, tokens)
-    if spec.shape and _CACHE.match(spec.name or ""):  # a decoder's first step
+    if spec.shape and is_cache(spec):  # a decoder's first step
         sizes = [1 if x == BATCH else x if isinstance(x, int) else 0 for x in spec.shape]
         return np.zeros(sizes, np.float32)
-    if spec.name == "use_cache_branch":
+    if spec.name == CACHE_SWITCH:
         return np.zeros(1, bool)
     hint = suggestion(spec.name or "", offered)
     raise UsageError(

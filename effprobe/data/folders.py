@@ -8,6 +8,7 @@ import numpy as np
 
 from effprobe.data.images import Data, Split
 from effprobe.errors import UsageError
+from effprobe.report.manifest import Manifest
 
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
@@ -40,6 +41,8 @@ def names_below(folder: Path, depth: int = _MAX_DEPTH) -> Iterator[str]:
 def _shown(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as scan:
         shown = [x for x in scan if not x.name.startswith((".", "__MACOSX", "@eaDir"))]
+    if manifest := Manifest.read(folder):  # a report's plots are no samples
+        shown = [entry for entry in shown if not manifest.covers(Path(entry))]
     return sorted(shown, key=lambda entry: entry.name)
 
 

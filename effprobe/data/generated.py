@@ -40,7 +40,11 @@ def is_placeholder(spec: Input) -> bool:
     if spec.values is None or spec.role or math.prod(spec.sizes) < 2 or spec.dtype == "bool":
         return False
     values = array(spec, 0, 1)
-    return values.ndim > 1 and not (values.any() and (values != 1).any())
+    return (
+        values.ndim > 1
+        and values.dtype.kind not in "OSU"
+        and not (values.any() and (values != 1).any())
+    )
 
 
 class Given:
@@ -90,7 +94,7 @@ class Generated:
         return self._most or len(_FLOATS)
 
     def batches(self) -> Iterator[Batch]:
-        told_by_values = any(x.values is None and not x.integral for x in self._inputs)
+        told_by_values = any(x.values is None and "float" in str(x.dtype) for x in self._inputs)
         seen: list[Arrays] = []
         for number, name in enumerate(list(_FLOATS)[: self._most]):
             values = self._variation(number, _FLOATS[name])
@@ -112,7 +116,7 @@ class Generated:
         spec = self._inputs[place]
         if spec.values is not None or spec.role or spec.dtype == "bool":
             return self._first[place]
-        if spec.integral:
+        if spec.integral or spec.is_text:
             return array(spec, self._seed + place + position * _SEED_STEP, self._length)
         # Drawing new numbers would take longer than a small model's call, and empty the caches.
         pattern, size = self._patterns[place], math.prod(spec.sizes)
@@ -130,7 +134,7 @@ class Generated:
                 found.append(_with_second_half_changed(spec, first, number))
             elif spec.dtype == "bool":
                 found.append(first if number % 2 == 0 else ~first)
-            elif spec.integral:
+            elif spec.integral or spec.is_text:
                 found.append(self._fresh(place, number))
             elif number == _NEGATIVE and first.any():
                 found.append(changed(first))

@@ -17,6 +17,8 @@ from effprobe.models.user_code import FUNCTION, UserCode, user_function
 
 PLAIN_PIXELS = "plain pixels"
 """For random weights, which expect nothing in particular."""
+AS_IT_IS = "as it is"
+"""For a model that takes strings."""
 PADDING_MASK = "padding mask"
 """The key of a mask that marks padding, but is not meant for the model."""
 
@@ -47,6 +49,9 @@ def files_beside(model_file: Path) -> list[Path]:
 
 
 def preprocessor(reference: str, kind: Kind, signature: Signature, *, trust: bool) -> Preprocessor:
+    if reference == AS_IT_IS:
+        rank = len(signature.stated[0].shape or (1,))
+        return Preprocessor(lambda text: {"arr_0": np.array(text, ndmin=rank)})
     zoo, _, name = reference.partition(":")
     zoo, path = zoo.lower(), Path(reference).expanduser()
     if zoo == "hf" or path.is_dir():

@@ -33,6 +33,11 @@ def read_samples(path: Path, signature: Signature | None) -> RawSamples:
 def _in_file(path: Path, signature: Signature | None) -> RawSamples:
     suffix = path.suffix.lower()
     if suffix in texts.SUFFIXES:
+        if signature and len(signature.stated) > 1 and any(x.is_text for x in signature.stated):
+            raise UsageError(
+                f"The model takes the columns {', '.join(signature.names)}, and {path} would be "
+                "read as sentences. Save each column as an array of that name in an .npz file."
+            )
         return texts.read(path)
     if suffix not in _KINDS:
         raise UsageError(f"{path} is no file of samples. {_FORMS}")

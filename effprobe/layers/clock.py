@@ -64,7 +64,13 @@ def layer_of(operators: Sequence[Operator], op: str, members: Sequence[str] = ()
     """Named after the operator that does most, and of its kind."""
     main = max(
         operators,
-        key=lambda x: (x.madds, "Quantize" not in x.op, x.kind != "data movement", x.weight_bytes),
+        key=lambda x: (
+            x.madds,
+            x.op == "NonMaxSuppression",  # it compares every pair of boxes
+            "Quantize" not in x.op,
+            x.kind != "data movement",
+            x.weight_bytes,
+        ),
     )
     return Layer(
         name=main.module,

@@ -24,6 +24,7 @@ RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 _PRODUCT = re.compile(r"Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN|^If$|^Loop$|^Scan$")
 # The shortest suffix comes off first: a tensor's own name may hold slashes.
 _SUFFIXED = re.compile(r"(.*)(_token_[0-9]+|_nchwc|_bn|_mul|_quant|_q_to_dq|/[^/]*)")
+_CAST_PREFIX = re.compile(r"^(InsertedPrecisionFreeCast_|FusedBack_)+")
 
 
 class Node(NamedTuple):
@@ -47,7 +48,7 @@ def is_conversion(node: Node) -> bool:
 
 def groups_of(original: Sequence[Node], optimized: Sequence[Node]) -> list[Group]:
     """Every optimized node is in one. Both graphs are in running order."""
-    members = _Matching(original, optimized).members()
+    members = _Matching(original, [*map(_as_before_casts, optimized)]).members()
     by_output = {
         x: place for place, own in enumerate(members) for n in own for x in original[n].outputs
     }
@@ -64,6 +65,16 @@ def groups_of(original: Sequence[Node], optimized: Sequence[Node]) -> list[Group
         if host != place and members[host] and not is_conversion(node):
             groups[host].nodes.append(groups[place].nodes.pop())
     return [group for group in groups if group.nodes]
+
+
+def _as_before_casts(node: Node) -> Node:
+    """Where a CPU lacks an fp16 kernel, the runtime adds casts and renames the tensors between."""
+    if node.op == "Cast" and _CAST_PREFIX.match(node.name):
+        return Node("", node.op, (), ())
+    inputs, outputs = (
+        [_CAST_PREFIX.sub("", x) for x in own] for own in (node.inputs, node.outputs)
+    )
+    return Node(_CAST_PREFIX.sub("", node.name), node.op, inputs, outputs)
 
 
 def _swallows(node: Node, current: Node, earlier: Node) -> bool:
@@ -109,7 +120,7 @@ class _Matching:
 
     def _derived_name(self, node: Node) -> Iterator[int]:
         """Blocked-layout nodes are named after a tensor, and fused ones after a node."""
-        name = node.name.removeprefix("fused ").removeprefix("InsertedPrecisionFreeCast_")
+        name = node.name.removeprefix("fused ")
         while name not in self._named and name not in self._producer:
             if not (shorter := _SUFFIXED.fullmatch(name)):
                 return

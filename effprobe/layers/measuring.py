@@ -1,6 +1,6 @@
 """Sends cases to a profiling worker, and finds the limits to hold them against."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from effprobe.errors import CannotRun
 from effprobe.layers import profiling
@@ -13,24 +13,30 @@ from effprobe.timing.messages import Lost
 from effprobe.timing.plan import Case
 
 
-def profiles(engine: Engine, cases: Sequence[Case]) -> list[Profiled | Failure]:
-    """All in one worker, to meet the same machine. After a failure, the rest try again."""
-    found: dict[int, Profiled | Failure] = {}
-    while waiting := [n for n in range(len(cases)) if not isinstance(found.get(n), Failure)]:
+def profiles(engine: Engine, cases: Sequence[Case]) -> Iterator[tuple[int, Profiled | Failure]]:
+    """By position. All are in one worker, and after a failure the rest start again."""
+    waiting = list(range(len(cases)))
+    while waiting:
         job = [cases[n] for n in waiting], engine.settings.seed
-        outcomes = engine.run(profiling.profile, job)
-        if not isinstance(lost := outcomes[-1], Lost):
-            found |= {waiting[x.position]: x for x in outcomes if isinstance(x, Profiled)}
-            break
-        found[waiting[max(lost.step, 0)]] = lost.failure
-    return [found[n] for n in range(len(cases))]
+        for outcome in engine.outcomes(profiling.profile, job):
+            if isinstance(outcome, Lost):
+                yield waiting.pop(max(outcome.step, 0)), outcome.failure
+                break
+            yield waiting[outcome.position], outcome
+        else:
+            return
+
+
+def profile_of(engine: Engine, case: Case) -> Profiled | Failure:
+    ((_, found),) = profiles(engine, [case])
+    return found
 
 
 def limits_of(engine: Engine, cases: Sequence[Case], machine: Machine, *, again: bool) -> Limits:
     def measure() -> Limits:
         layers = []
         for case, prepared in zip(cases, engine.prepare(cases), strict=True):
-            (found,) = [prepared.failure] if prepared.failure else profiles(engine, [case])
+            found = prepared.failure or profile_of(engine, case)
             if isinstance(found, Failure):
                 raise CannotRun(
                     f"The limits of {case.target.backend} could not be measured: {found.detail}"

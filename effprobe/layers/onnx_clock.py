@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from effprobe.backends import export
-from effprobe.backends.base import inputs_for
-from effprobe.backends.onnx_runtime import OrtSession
+from effprobe.backends.onnx_runtime import OrtSession, stated_inputs
 from effprobe.cost.onnx.counter import Visit, count_by_node
 from effprobe.garbage import no_collections
 from effprobe.layers import fusion
 from effprobe.layers.clock import GpuTrace, LayerClock, layer_of, summed, timed
 from effprobe.layers.kernels import kernel_times_ms, stray_kernels
 from effprobe.models.base import Model
-from effprobe.models.inputs import Input
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.results.profile import Layer
 from effprobe.results.target import Target
@@ -39,11 +37,7 @@ class OrtClock(LayerClock):
             self.profiled = replace(self.profiled, prepare=None)
         self.profiled.call()
         file = OnnxFile.read(export.graph_path(model, target, seed))
-        given = zip(file.inputs, inputs_for(model, target), strict=True)
-        inputs = [
-            Input(own.name, x.shape, own.dtype, x.values, vocabulary=x.vocabulary)
-            for own, x in given
-        ]
+        inputs = stated_inputs(file, model, target)
         self._visits = count_by_node(file, inputs, seed)
         self._inputs = [str(each.name) for each in inputs]
         self._exported = not model.onnx_file

@@ -8,7 +8,7 @@ import torch
 from pydantic import ConfigDict, PositiveInt
 
 from effprobe.models.weights import safely_loaded
-from effprobe.results.storage import FORMAT_VERSION, validated, versioned, write_atomically
+from effprobe.results.storage import FORMAT_VERSION, validated, versioned
 from effprobe.results.target import Record
 
 
@@ -43,7 +43,7 @@ class Checkpoint(Record):
         options = self.training.get("identity", {})
         return options.get("--recipe") == "imagenet" and bool(options.get("--augment"))
 
-    def write(self, path: Path) -> None:
+    def as_bytes(self) -> bytes:
         content = io.BytesIO()
         torch.save(dict(self), content)
-        write_atomically(path, content.getvalue())
+        return content.getvalue()

@@ -80,7 +80,15 @@ def current_commit(folder: Path) -> str | None:
         return None
     if head.returncode:
         return None
-    changes = _git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+    # A repository's own settings can name programs that git would run to look at its files.
+    filters = _git(folder, "config", "--name-only", "--get-regexp", r"^filter\.").stdout
+    settings = ["core.fsmonitor", *os.fsdecode(filters).splitlines()]
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    unset = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, name in enumerate(settings, first):
+        unset |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": ""}
+    status = ("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty")
+    changes = _git(folder, "--no-optional-locks", *status, environment=unset)
     return head.stdout.decode().strip() + ("+" if changes.stdout else "")
 
 

@@ -1,6 +1,7 @@
 """A model's inputs: how users write them, and valid values for them."""
 
 import functools
+import itertools
 import math
 import os
 import re
@@ -28,6 +29,9 @@ _ROLES: dict[str, Role] = {
     "len": "length",
 }
 
+USUAL_SAMPLE_RATE = 16_000
+_SAMPLE_RATE = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
+_WORDS = ("one", "two", "three", "four")
 _LARGEST_SIDE = 4096
 
 # Drawing a whole batch takes longer than timing it, so inputs repeat a run of random values. The
@@ -70,6 +74,8 @@ class Input:
     """Its values come from the model's own code, and may stand for no more than the shape."""
     varying: tuple[int, ...] = ()
     """The axes whose size differs between samples."""
+    categories: tuple[tuple[Any, ...], ...] = ()
+    """The values that the model knows, for each column."""
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -79,6 +85,14 @@ class Input:
     @property
     def integral(self) -> bool:
         return (self.dtype or "").startswith(("int", "uint", "bool"))
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype == "string"
+
+    @property
+    def is_sample_rate(self) -> bool:
+        return self.integral and bool(_SAMPLE_RATE.fullmatch(self.name or ""))
 
     @property
     def role(self) -> Role | None:
@@ -190,10 +204,14 @@ def generated(spec: Input, seed: int, length: int) -> NDArray[Any]:
 
     `length` is that of the sequence in the first input. Floats come as float32.
     """
+    if spec.is_text or spec.categories:
+        return _drawn_categories(spec, seed)
     if not spec.integral:
         return np.resize(input_pattern(seed), spec.sizes)
     values: Any
-    if spec.dtype == "bool" or spec.role == "mask":
+    if spec.is_sample_rate:
+        values = USUAL_SAMPLE_RATE
+    elif spec.dtype == "bool" or spec.role == "mask":
         # torch's padding masks mark what to ignore.
         values = "padding_mask" not in (spec.name or "").lower()
     elif spec.role == "segment":
@@ -206,9 +224,16 @@ def generated(spec: Input, seed: int, length: int) -> NDArray[Any]:
         # Bytes are pixels. Of other integers with no table to look up, only 0 and 1 are safe.
         limit = spec.vocabulary or (256 if spec.dtype in ("uint8", "int8") else 2)
         values = np.random.default_rng(seed).integers(limit, size=spec.sizes[-2:] or None)
-        if spec.last_id is not None and spec.sizes:
+        if spec.last_id is not None and spec.sizes[-1:] > (1,):
             values[..., -1:] = spec.last_id
     return np.broadcast_to(values, spec.sizes).astype(spec.dtype, order="C")
+
+
+def _drawn_categories(spec: Input, seed: int) -> NDArray[Any]:
+    rng, count = np.random.default_rng(seed), math.prod(spec.sizes)
+    columns = itertools.cycle(spec.categories or [_WORDS])
+    drawn = [own[rng.integers(len(own))] for own in itertools.islice(columns, count)]
+    return np.array(drawn, str if spec.is_text else spec.dtype).reshape(spec.sizes)
 
 
 def image_side(inputs: Sequence[Input]) -> int:
@@ -241,5 +266,6 @@ def _read(path: Path, name: str | None) -> list[Input]:
         raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, EOFError, AttributeError, MemoryError, zipfile.BadZipFile):
         raise UsageError(
-            f"{path} is damaged, or holds more than arrays of numbers. Write it with numpy.savez."
+            f"{path} is damaged, or holds Python objects. Write it with numpy.savez, and give "
+            "words as array.astype(str)."
         ) from None

@@ -1,7 +1,7 @@
 """Refuses what would not fit in memory, before any of it is allocated."""
 
+from effprobe import containers
 from effprobe.errors import UsageError
-from effprobe.system import free_in_container
 
 _ALWAYS_FITS = 2**26
 
@@ -10,7 +10,7 @@ def free_bytes() -> int:
     """In a container, the host's figure can be far more than this process may take."""
     import psutil
 
-    free, allowed = int(psutil.virtual_memory().available), free_in_container()
+    free, allowed = int(psutil.virtual_memory().available), containers.free_memory()
     return free if allowed is None else min(free, allowed)
 
 

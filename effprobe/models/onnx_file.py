@@ -6,7 +6,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from effprobe.errors import UsageError
+from effprobe.models.categories import categories_of
 from effprobe.models.files import cut_short
 from effprobe.models.inputs import Input
 from effprobe.models.onnx_proto import TYPES, messages
@@ -23,6 +24,7 @@ _GRAPH = messages.ModelProto.DESCRIPTOR.fields_by_name["graph"].number
 _INITIALIZER = messages.GraphProto.DESCRIPTOR.fields_by_name["initializer"].number
 _RAW_DATA = messages.TensorProto.DESCRIPTOR.fields_by_name["raw_data"].number
 _LEFT_ON_DISK_BYTES = 4096
+_CLASSICAL = "ai.onnx.ml"
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 _QUANTIZED = re.compile(r"[Qq]uantize|^QLinear|Integer")
 _STORED_AS = {"float16": "fp16", "bfloat16": "bf16", "int8": "int8"}
@@ -54,13 +56,22 @@ class OnnxFile:
     def inputs(self) -> list[Input]:
         """Older files list their weights as inputs too."""
         weights = {each.name for each in self.model.graph.initializer}
-        return [_stated(each) for each in self.model.graph.input if each.name not in weights]
+        stated = [_stated(each) for each in self.model.graph.input if each.name not in weights]
+        if not any(opset.domain == _CLASSICAL for opset in self.model.opset_import):
+            return stated
+        return [replace(each, categories=categories_of(each, self.model.graph)) for each in stated]
 
     @property
     def outputs(self) -> list[Input]:
         """As the file states them."""
         ports = self.model.graph.output
         return [_stated(x) if x.type.HasField("tensor_type") else Input(x.name) for x in ports]
+
+    @property
+    def opset(self) -> int:
+        return max(
+            (x.version for x in self.model.opset_import if x.domain in ("", "ai.onnx")), default=0
+        )
 
     @property
     def precision(self) -> str | None:
@@ -116,8 +127,9 @@ class OnnxFile:
 
     @property
     def mostly_convs(self) -> bool:
-        kinds = [node.op_type for node in self.model.graph.node]
-        return kinds.count("Conv") > sum(map(kinds.count, ("MatMul", "Gemm", "LSTM")))
+        """Convs in branches do not count: static quantization cannot reach them."""
+        convs = sum(node.op_type == "Conv" for node in self.model.graph.node)
+        return convs > sum(node.op_type in ("MatMul", "Gemm", "LSTM") for node in self.nodes())
 
     def array(self, tensor: "messages.TensorProto") -> NDArray[Any]:
         """Raises TypeError for an element type that NumPy lacks."""
@@ -207,8 +219,10 @@ def _skim(data: mmap.mmap, own_name: str) -> "messages.ModelProto":
     for graph in _merge_around(model, _GRAPH, data, range(len(data)), least=0):
         for span in _merge_around(model.graph, _INITIALIZER, data, graph, _LEFT_ON_DISK_BYTES):
             tensor = model.graph.initializer.add()
-            for raw in _merge_around(tensor, _RAW_DATA, data, span, least=0):
+            # Only after all of it is merged: a later field may say that the data is in the file.
+            for raw in list(_merge_around(tensor, _RAW_DATA, data, span, least=0)):
                 tensor.data_location = tensor.EXTERNAL
+                tensor.ClearField("external_data")
                 tensor.external_data.add(key="location", value=own_name)
                 tensor.external_data.add(key="offset", value=str(raw.start))
     return model

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from effprobe.errors import UsageError
-from effprobe.models.inputs import BATCH, Input
+from effprobe.models.caches import cache_sizes, with_switch_set
+from effprobe.models.inputs import BATCH, USUAL_SAMPLE_RATE, Input
 from effprobe.models.memory import require_memory
 from effprobe.options import suggestion
 
 _BATCH_NAME = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
 _LENGTH_NAME = re.compile(r"seq|len|time|step|frame|token|sample|height|width|^[tlhw]$", re.I)
+_COLOURS, _LEAST_SIDE = 3, 32
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ def settle(
     if batch is None and BATCH not in sizes and any(BATCH in (x.shape or ()) for x in stated):
         assumed.append("batch 1")
     sizes.setdefault(BATCH, 1)
+    implied = cache_sizes(stated, sizes)
+    if 0 in implied.values():
+        assumed.append("an empty cache")
+    sizes |= implied
     inputs = []
     for position, own in enumerate(stated):
         if position in matched:
@@ -47,7 +53,7 @@ def settle(
             shape = own.shape and tuple(sizes.get(size, size) for size in own.shape)
             inputs.append(replace(own, shape=shape))
     _require_sizes(inputs)
-    inputs += extra
+    inputs = [*with_switch_set(inputs), *extra]
     if batch is not None:
         inputs = _rebatched(inputs, [*stated, *extra], batch)
     inputs = [each if each.dtype else replace(each, dtype=float_type) for each in inputs]
@@ -56,10 +62,20 @@ def settle(
         for position, each in enumerate(inputs[: len(stated)])
         if position not in matched and _is_a_default(stated[position])
     ]
+    assumed += [
+        f"{x.name} {USUAL_SAMPLE_RATE}" for x in inputs if x.is_sample_rate and x.values is None
+    ]
     require_memory(sum(each.nbytes for each in inputs if each.values is None), "The input")
     named = any(BATCH in (each.shape or ()) for each in stated)
-    leading = inputs[0].sizes[0] if inputs and len(inputs[0].sizes) > 1 else 1
-    return Settled(inputs, assumed, batch or (sizes[BATCH] if named else leading))
+    return Settled(inputs, assumed, batch or (sizes[BATCH] if named else _leading_batch(inputs)))
+
+
+def _leading_batch(inputs: Sequence[Input]) -> int:
+    """The first size, unless the input is one picture, as detectors take it."""
+    sizes = inputs[0].sizes if inputs else ()
+    if len(sizes) == 3 and _COLOURS in (sizes[0], sizes[2]) and sorted(sizes)[1] >= _LEAST_SIDE:
+        return 1
+    return sizes[0] if len(sizes) > 1 else 1
 
 
 def overlaid(stated: Sequence[Input], given: Sequence[Input]) -> list[Input]:

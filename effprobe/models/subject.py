@@ -38,6 +38,8 @@ class Subject:
     statistics: dict[str, Any] = field(default_factory=dict, compare=False)
     stored_precision: str | None = field(default=None, compare=False)
     """That of a model which is quantized already, or of an ONNX file that is not in fp32."""
+    needs_gpu: bool = field(default=False, compare=False)
+    """It is a file for which the CPU lacks a kernel."""
     drawn_by_code: bool = field(default=False, compare=False)
     """Its factory gives other weights for another seed."""
     kept_weights: Path | None = field(default=None, compare=False)

@@ -40,6 +40,7 @@ class _Imports:
     earlier_path: list[str] | None = None
     """Set while its folders are on the path."""
     earlier_modules: set[str] = field(default_factory=set)
+    wrote_bytecode: bool = True
 
     def show(self) -> None:
         sys.modules.update(self.modules)
@@ -53,6 +54,8 @@ class _Imports:
         if self.earlier_path is None:
             self.earlier_path, self.earlier_modules = list(sys.path), set(sys.modules)
             sys.path[:0] = self.path
+            # Nothing is written beside a user's model, not even __pycache__.
+            self.wrote_bytecode, sys.dont_write_bytecode = not sys.dont_write_bytecode, True
 
     def leave_path(self) -> None:
         if self.earlier_path is None:
@@ -61,7 +64,7 @@ class _Imports:
         added = [x for x in sys.path if x in self.path or x not in self.earlier_path]
         self.path = [x for x in dict.fromkeys(added) if not x.startswith(_INSTALLED)]
         sys.path[:] = [*self.earlier_path, *(x for x in added if x.startswith(_INSTALLED))]
-        self.earlier_path = None
+        self.earlier_path, sys.dont_write_bytecode = None, not self.wrote_bytecode
 
     def note_modules(self) -> None:
         names = sys.modules.keys() - self.earlier_modules

@@ -14,7 +14,7 @@ from effprobe.report.side_by_side import SideBySide
 from effprobe.report.sweep import Sweep
 from effprobe.report.training import Training
 from effprobe.report.vetting import Vetting
-from effprobe.results.storage import RESULT_FILE, read_document, validated
+from effprobe.results.storage import DRAFT_PREFIX, RESULT_FILE, read_document, validated
 
 Saved = (
     Result
@@ -43,11 +43,20 @@ _BY_VERB: dict[str, type[Saved]] = {
 }
 
 
+def result_file(path: str | PathLike[str]) -> Path:
+    """In a folder without a finished result, the latest that a killed run has left."""
+    given = Path(path).expanduser()
+    if not given.is_dir():
+        return given
+    finished = given / RESULT_FILE
+    if finished.exists():
+        return finished
+    return max(given.glob(f"{DRAFT_PREFIX}*.json"), default=finished)
+
+
 def load(path: str | PathLike[str]) -> Saved:
     """Open a saved `result.json`, or the folder that holds it."""
-    file = Path(path).expanduser()
-    if file.is_dir():
-        file /= RESULT_FILE
+    file = result_file(path)
     document = read_document(file)
     kind = _BY_VERB.get(str(document.get("verb")))
     if kind is None:

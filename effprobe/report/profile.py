@@ -61,7 +61,9 @@ class Profile(Presentable, ProfileRun):
             console.print(Text(f"\n{warning}", "yellow"))
 
     def _file_names(self) -> list[str]:
-        return FILE_NAMES
+        if profile_tables.profiled(self):
+            return FILE_NAMES
+        return [*timed_file_names([]), _LAYERS, _TRACE]
 
     def _files(self) -> Iterator[tuple[str, bytes]]:
         yield from super()._files()
@@ -71,7 +73,7 @@ class Profile(Presentable, ProfileRun):
     def _plots(self) -> dict[str, "Plot"]:
         from effprobe.report import profile_figures
 
-        return profile_figures.plots(self)
+        return profile_figures.plots(self) if profile_tables.profiled(self) else {}
 
     def _template(self) -> tuple[str, Mapping[str, object]]:
         rows = profile_tables.profiled(self)

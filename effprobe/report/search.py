@@ -8,6 +8,7 @@ from rich.text import Text
 
 from effprobe.report import search_tables, tables, text
 from effprobe.report.columns import show_table
+from effprobe.report.folder import WINNER
 from effprobe.report.presentable import Presentable, timed_file_names
 from effprobe.results.search import CandidateFile, SearchRun
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
     from effprobe.report.drawing import Plot
 
-_CANDIDATES, WINNER = "candidates.csv", "winner.json"
+_CANDIDATES = "candidates.csv"
 FILE_NAMES = [*timed_file_names(["fisher", "costs", "blocks"]), _CANDIDATES, WINNER]
 
 _LEADERS_SHOWN = 25

@@ -1,6 +1,6 @@
 """A sweep as the Python API hands it out: the work that it has, and what came of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +11,7 @@ from rich.text import Text
 from effprobe.report import tables, vet_tables
 from effprobe.report.columns import show_table
 from effprobe.report.comparison import Comparison
+from effprobe.report.folder import OutputFolder
 from effprobe.report.presentable import SelfKeeping, timed_file_names
 from effprobe.report.profile import Profile
 from effprobe.report.result import Result
@@ -145,16 +146,22 @@ class Sweep(SelfKeeping):
         return f"{self.measured:,} measured in {self.wall_s:,.0f} s, {self.reused:,} already done"
 
     def _file_names(self) -> list[str]:
-        below = (
-            f"{x.folder}/{n}" for x in self.outcomes if x.result for n in x.result._file_names()
-        )
-        return [*FILE_NAMES, *below]
+        return FILE_NAMES
 
-    def _files(self) -> Iterator[tuple[str, bytes]]:
-        yield from super()._files()
-        for each in self.outcomes:
-            for name, content in each.result._files() if each.result else ():
-                yield f"{each.folder}/{name}", content
+    def _save_in(self, folder: OutputFolder) -> None:
+        pairs = [
+            (folder.below(x.folder, x.result._file_names() if x.result else []), x.result)
+            for x in self.outcomes
+        ]
+        folder.place_in_sweep = "."
+        for own, _ in pairs:
+            own.check()
+        for own, result in pairs:
+            if result:
+                result._save_in(own)
+            elif own.holds_result:  # an earlier verdict must not stand for this run
+                own.write([])
+        super()._save_in(folder)
 
     def _plots(self) -> dict[str, "Plot"]:
         return {}

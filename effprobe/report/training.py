@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from effprobe.report.drawing import Plot
 
-CHECKPOINT, _EPOCHS = "checkpoint.pt", "epochs.csv"
+_EPOCHS = "epochs.csv"
 FILE_NAMES = folder.file_names([_EPOCHS], ["curves"])
 
 
@@ -29,7 +29,7 @@ class Training(SelfKeeping, TrainingRun):
 
     @property
     def checkpoint(self) -> Path | None:
-        return self.folder and self.folder / CHECKPOINT
+        return self.folder and self.folder / folder.CHECKPOINT
 
     def frame(self) -> "pd.DataFrame":
         """One row for each epoch, as in `epochs.csv`."""

@@ -1,27 +1,131 @@
-"""Keeps what identifies a person or a machine out of text that lands in a report."""
+"""Keeps secrets, and what identifies a person or a machine, out of text that lands in a report."""
 
 import os
 import platform
 import re
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
-_ROOT = r"(?:[A-Za-z]:|~|\.\.?)?[\\/]"
-_QUOTED_FOLDERS = re.compile(rf"""(?<=["'(]){_ROOT}[^"'()\n]*[\\/]""")
+_HIDDEN = "..."
+
+_SECRET_VARIABLE = re.compile(
+    r"TOKEN(?!S|IZ)|SECRET|PASS(W|PHRASE|$)|_PWD$|KEY(?![A-Z])|CREDENTIAL|AUTH(?!OR)|COOKIE|WEBHOOK",
+    re.IGNORECASE,
+)
+_SHORTEST_SECRET = 6
+# Whatever its variable is called, a long run of letters and digits is no word.
+_RANDOM_VALUE = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w+=-]*[A-Za-z0-9]{16}[\w+=-]*")
+_SECRET_FORMS = re.compile(
+    r"""
+    \b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-)[\w-]{20,}
+    | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
+    | \beyJ[\w-]{8,}\.[\w.-]+
+    | (?<=://)[^\s/]+(?=@)
+    | (?P<label>\b(?:Bearer|Basic)\ )(?=[\w.~+/=-]*[0-9=])[\w.~+/=-]{8,}
+    | (?P<query>[?&][\w-]*(?i:token|sig|signature|key|secret|credential|password|auth)=)[^\s&'"]+
+    | (?P<password>(?i:passw(?:or)?d)['"]?\ ?[=:]\ ?['"]?)[^\s'",;]+
+    | (?P<key>(?i:token|secret|api[_-]?key|access[_-]?key)['"]?\ ?[=:]\ ?['"]?)[\w.~+/=-]{8,}
+    """,
+    re.VERBOSE,
+)
+
+_URL = re.compile(r"""(\b(?!file:)[a-z][a-z0-9+]{1,15}://[^\s'"<>]+)""")
+_ROOT = r"(?:file:/*|[A-Za-z]:|~\w*|\.\.?)?[\\/]"
+_QUOTED_PATH = re.compile(
+    rf"""(?<=["'(])(?P<folders>{_ROOT}(?:[^"'()\n]*[\\/])?)(?P<last>[\w.-]*)"""
+)
 # A folder's name may hold single spaces, as in "C:\Users\First Last\".
-_FOLDERS = re.compile(rf"(?<![\w.]){_ROOT}+(?:(?:[^\s\\/:]+ )*[^\s\\/]+[\\/]+)+")
+_PATH = re.compile(
+    rf"(?<![\w.])(?P<folders>{_ROOT}+(?:(?:[^\s\\/:]+ )*[^\s\\/]+[\\/]+)+)(?P<last>[\w.-]*)"
+)
+# As in /layer1/layer1.0/conv1/Conv and its /layer1/layer1.0/conv1/Conv_output_0.
+_OPERATOR = re.compile(r"[A-Z]\w*\.?")
+_HOMES = ("home", "Users")
+
+_MODEL = re.compile(
+    r"((?<![\w.-])(?:(?:hf|timm|torchvision):[\w./-]+|[\w.-]+\.(?:onnx|pt2?|pth|safetensors)\b))"
+)
+# They identify no one, and are everyday words in error messages.
+_COMMON_NAMES = {"root", "user", "admin", "runner", "app", "localhost"}
 
 
-def shareable_path(path: str | PathLike[str]) -> str:
-    """From the working folder if it lies below that, and otherwise by its last part."""
+def shareable_path(path: str | PathLike[str], *, is_model: bool = False) -> str:
+    """From the working folder if it lies below that, and otherwise by its last part.
+
+    A model keeps its own name, whatever the user is called.
+    """
     whole = Path(os.path.normpath(Path.cwd() / Path(path).expanduser()))
-    below = whole.relative_to(Path.cwd()).as_posix() if whole.is_relative_to(Path.cwd()) else ""
-    return below if below and anonymous(below) == below else anonymous(whole.name)
+    name = whole.name if is_model and whole != Path.home() else anonymous(whole.name)
+    if whole == Path.cwd():
+        return "."
+    if not whole.is_relative_to(Path.cwd()):
+        return name
+    folders = whole.parent.relative_to(Path.cwd())
+    is_private = _without_names(folders.as_posix()) != folders.as_posix()
+    return name if is_private else (folders / name).as_posix()
 
 
 def anonymous(text: str) -> str:
-    """Cut every path down to its last part, and drop the names of the user and the host."""
-    text = _FOLDERS.sub("", _QUOTED_FOLDERS.sub("", text))
-    for name in filter(None, (Path.home().name, platform.node())):
-        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "...", text)
+    """For text from anywhere, such as an exception's. URLs and models' names stay as they are."""
+    parts = _URL.split(_without_secrets(text))
+    for place in range(0, len(parts), 2):
+        words = _MODEL.split(_without_folders(parts[place]))
+        words[::2] = map(_without_names, words[::2])
+        parts[place] = "".join(words)
+    for place in range(1, len(parts), 2):
+        scheme, _, rest = parts[place].partition("://")
+        host, slash, below = rest.partition("/")
+        parts[place] = f"{scheme}://{_without(_host_names(), host)}{slash}{below}"
+    return "".join(parts)
+
+
+def shareable_name(name: str) -> str:
+    """A model's own name, which loses its folders if it is a path."""
+    text = _without_secrets(name)
+    return text if _URL.search(text) else _without_folders(text)
+
+
+def _without_secrets(text: str) -> str:
+    for secret in sorted(_secrets_in(text), key=len, reverse=True):
+        text = text.replace(secret, _HIDDEN)
+    return _SECRET_FORMS.sub(lambda x: (x[x.lastgroup] if x.lastgroup else "") + _HIDDEN, text)
+
+
+def _secrets_in(text: str) -> Iterator[str]:
+    for variable, raw in os.environ.items():
+        value = raw.strip()
+        if len(value) < _SHORTEST_SECRET or value not in text:
+            continue
+        if _SECRET_VARIABLE.search(variable) or _RANDOM_VALUE.fullmatch(value):
+            yield value
+
+
+def _without_folders(text: str) -> str:
+    def cut(path: re.Match[str]) -> str:
+        return path[0] if _is_node_name(path["folders"], path["last"]) else path["last"]
+
+    return _PATH.sub(cut, _QUOTED_PATH.sub(cut, text))
+
+
+def _is_node_name(folders: str, last: str) -> bool:
+    first = folders.split("/")[1:3]
+    if not (folders.startswith("/") and _OPERATOR.fullmatch(last)) or first[0] in _HOMES:
+        return False
+    return not os.path.isdir("/" + "/".join(first)) or not first[0]  # noqa: PTH112
+
+
+def _without_names(text: str) -> str:
+    accounts = (os.environ.get(variable, "") for variable in ("USER", "LOGNAME", "USERNAME"))
+    return _without({Path.home().name, *accounts, *_host_names()}, text)
+
+
+def _host_names() -> set[str]:
+    return {platform.node(), platform.node().partition(".")[0]}
+
+
+def _without(names: set[str], text: str) -> str:
+    for name in sorted(names - _COMMON_NAMES - {""}, key=len, reverse=True):
+        # Between anything but letters, as in torchinductor_NAME.
+        text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W\d_])", _HIDDEN, text, flags=re.I)
     return text

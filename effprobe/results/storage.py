@@ -1,7 +1,9 @@
 """Reading a saved result, and writing files so that a reader never sees half of one."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +11,7 @@ from effprobe.errors import NewerFormat, UsageError
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.json"
+DRAFT_PREFIX = "unfinished-result-"
 
 _MOST_BYTES = 10**9
 
@@ -48,20 +51,28 @@ def validated(document: dict[str, Any], kind: type[Saved], path: Path) -> Saved:
 
 def remove_leftovers(folder: Path) -> None:
     """Of writes whose process was killed."""
-    for partial in folder.glob(".*.[0-9]*.partial"):
+    for partial in folder.glob(".effprobe-*.partial"):
         import psutil
 
-        if (pid := partial.suffixes[-2][1:]).isdigit() and not psutil.pid_exists(int(pid)):
+        pid = partial.name.split("-")[1]
+        if pid.isdecimal() and not psutil.pid_exists(int(pid)):
             partial.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+@contextlib.contextmanager
+def staged(path: Path, content: bytes) -> Iterator[Path]:
+    """The content in a hidden file beside the path, ready to take its place."""
+    partial = path.with_name(f".effprobe-{os.getpid()}-{path.name}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        partial.replace(path)
+        yield partial
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with staged(path, content) as partial:
+        partial.replace(path)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from effprobe.backends.targets import Request
 from effprobe.errors import UsageError
 from effprobe.models import git
 from effprobe.models.reference import resolve, weights_word
@@ -26,6 +27,11 @@ def check(entry: Entry, files: Files) -> None:
             raise UsageError(f"{entry.place}: weights: There is no file {file}.")
     with _blaming(entry.place), rehearsal():
         VERBS[entry.verb](*entry.models, **entry.options)
+
+
+def check_cores(entry: Entry, cores: int) -> None:
+    with _blaming(entry.place):
+        Request.of(entry.options).require_cores(cores)
 
 
 def _check_model(model: str, files: Files) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from effprobe.errors import CannotRun, first_line
+from effprobe.errors import CannotRun, first_line, shortened
 from effprobe.results.privacy import anonymous
 from effprobe.scratch import scratch_folder
 from effprobe.sweep.files import Files
@@ -30,7 +30,9 @@ class Cluster:
         nodes = [x for x in ray.nodes() if x["Alive"] and x["Resources"].get("CPU")]
         if not nodes:
             raise CannotRun("The cluster has no node with a CPU. Start one, and try again.")
-        asking = ray.remote(this_hardware)
+        # Or Ray would hide from a task without GPUs which of them its node was given.
+        unchanged = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}
+        asking = ray.remote(runtime_env=unchanged)(this_hardware)
         asked = [asking.options(num_cpus=0, label_selector=_among([x])).remote() for x in nodes]
         try:
             for node, kind in zip(nodes, ray.get(asked, timeout=_ANSWER_S), strict=True):
@@ -115,7 +117,7 @@ def _among(nodes: Sequence[dict[str, Any]]) -> dict[str, str]:
 
 
 def _last_line(error: Exception) -> str:
-    return anonymous(str(error).strip().rpartition("\n")[2])[:300]
+    return anonymous(shortened(str(error).strip().rpartition("\n")[2]))
 
 
 def _packed(unit: Unit, files: Files) -> tuple[Unit, dict[str, Path]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from effprobe.errors import UsageError
+from effprobe.models.builtin import catalog
 from effprobe.option_files import file_in, keywords_from, read_toml, relative_to
 from effprobe.options import listed, whole_number
 from effprobe.report.loading import load
@@ -179,6 +180,8 @@ def _candidates(own: dict[str, Any], folder: Path, place: str, *, with_teacher: 
         raise UsageError(f"{place}: candidates: {error}") from None
     if not isinstance(search, Search):
         raise UsageError(f"{place}: candidates takes the folder of a blockswap result.")
+    if not catalog.find(search.backbone):  # or a result could name code to run
+        raise UsageError(f"{place}: candidates: {path} names no built-in backbone.")
     own.setdefault("classes", search.classes)
     own.setdefault("inputs", f"1x3x{search.size}x{search.size}")
     count = None if top is None else whole_number(f"{place}: top", top, 1, 10**6)

@@ -22,16 +22,21 @@ _IN_PARTS = (
 )
 
 
+def folders_of(plans: Sequence[Plan]) -> list[str]:
+    name = plans[0].entry.name
+    return [name] if len(plans) == 1 else [f"{name}/machine-{n + 1}" for n in range(len(plans))]
+
+
 def outcomes_of(
     plans: Sequence[Plan], parts: Parts, errors: Mapping[str, str], command: str
 ) -> list[Outcome]:
     """One for each kind of hardware, and before them their results side by side."""
     entry, outcomes = plans[0].entry, []
-    for number, plan in enumerate(plans, start=1):
+    for plan, folder in zip(plans, folders_of(plans), strict=True):
         result = _result(plan, parts, errors, command)
         outcomes.append(
             Outcome(
-                folder=entry.name + f"/machine-{number}" * (len(plans) > 1),
+                folder=folder,
                 hardware=plan.hardware.label,
                 result=result,
                 error=None if result else next(errors[key] for key in plan.keys if key in errors),
@@ -85,7 +90,7 @@ def _rows(unit: Unit, parts: Mapping[str, Part], errors: Mapping[str, str]) -> I
     """Under today's names. The baseline's are those of the first set."""
     assert unit.baseline
     first = next((parts[key] for key in unit.keys if key in parts), None)
-    if first:
+    if first and not unit.is_baseline_alone:
         yield from _renamed(first, first.result.rows[0].name, unit.baseline.name, unit)
     for member in unit.members:
         if part := parts.get(member.key):

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from effprobe.errors import CannotRun, NewerFormat, UsageError
+from effprobe.report.folder import write_progress
 from effprobe.report.sweep import PARTS, Measured
 from effprobe.report.vetting import Vetting
-from effprobe.results.storage import FORMAT_VERSION, read_document, validated, write_atomically
+from effprobe.results.storage import FORMAT_VERSION, read_document, validated
 from effprobe.results.target import Record
+
+# Of a time in nanoseconds.
+_DIGITS = 19
 
 
 class Part(Record):
@@ -35,7 +39,7 @@ class Parts:
         self.paths: dict[str, Path] = {}
         self.done: set[str] = set()
         self.damaged = 0
-        for path in [] if afresh else sorted(self._folder.glob("[0-9]*.json")):
+        for path in [] if afresh else sorted(self._folder.glob("[0-9]" * _DIGITS + ".json")):
             try:
                 self._note(self.read(path), path)
             except NewerFormat:
@@ -50,12 +54,9 @@ class Parts:
     def add(self, part: Part) -> None:
         path = self._folder / f"{time.time_ns()}.json"
         try:
-            self._folder.mkdir(exist_ok=True)
-            write_atomically(path, part.model_dump_json().encode())
-        except OSError as error:
-            raise CannotRun(
-                f"Cannot write to {self._folder}: {error.strerror}. Earlier parts are kept."
-            ) from None
+            write_progress(path, part.model_dump_json().encode())
+        except CannotRun as error:
+            raise CannotRun(f"{error} Earlier parts are kept.") from None
         self._note(part, path)
 
     def forget(self, keys: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from effprobe.backends.base import takes
 from effprobe.backends.cache import digest
 from effprobe.backends.targets import Request, contradiction
 from effprobe.comparison.entrants import Field
@@ -92,20 +93,27 @@ def _by_target(entry: Entry, field: Field, kind: Hardware, files: Files) -> Iter
         (Member("", source.name, [model], weights or ""), isinstance(source, OnnxModel))
         for source, model, weights in zip(field.sources, entry.models, field.weights, strict=True)
     ]
-    for target in targets if len(models) > 1 else ():
-        able = [member for member, is_file in models if not (is_file and target.backend == "torch")]
-        if len(able) < 2:
+    backends = {target.backend for target in targets}
+    # Whether a card has TF32 is known only where the unit runs.
+    plain = [target.model_copy(update={"tf32": None}) for target in targets]
+    for target, shown in zip(targets, plain, strict=True) if len(models) > 1 else ():
+        able = [member for member, is_file in models if takes(target.backend, is_file=is_file)]
+        # A model that no target takes gets a row that says so.
+        unable = [
+            x for x, is_file in models if not any(takes(b, is_file=is_file) for b in backends)
+        ]
+        if not able + unable:
             continue
-        options, (baseline, *others) = shared | request.keywords_for(target), able
+        options, (baseline, *others) = shared | request.keywords_for(target), able + unable
         facts = (kind.key, _facts(options, files), _identity(baseline, files))
         # The name is in the key only to tell a model from its own repeat.
         seen: set[str] = set()
         members = []
-        for each in others:
+        for each in others or [baseline]:
             key = digest(facts, _identity(each, files))
             members.append(replace(each, key=digest(key, each.name) if key in seen else key))
             seen.add(key)
-        yield Unit(entry.name, entry.verb, kind, options, baseline, members, target.label(targets))
+        yield Unit(entry.name, entry.verb, kind, options, baseline, members, shown.label(plain))
 
 
 def _identity(member: Member, files: Files) -> object:

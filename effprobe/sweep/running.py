@@ -7,25 +7,35 @@ from pathlib import Path
 
 import filelock
 
+from effprobe.backends.targets import Request
 from effprobe.errors import NewerFormat, UsageError
+from effprobe.guidelines.catalog import GUIDELINES
 from effprobe.options import command_line, listed
-from effprobe.report import folder
+from effprobe.report import comparison, profile, vetting
+from effprobe.report.folder import OutputFolder
 from effprobe.report.loading import load
+from effprobe.report.presentable import timed_file_names
 from effprobe.report.sweep import FILE_NAMES, PARTS, Sweep, Task, Worklist
 from effprobe.results.privacy import shareable_path
-from effprobe.results.storage import RESULT_FILE
-from effprobe.sweep.checking import check
+from effprobe.sweep.checking import check, check_cores
 from effprobe.sweep.cluster import connected
 from effprobe.sweep.entries import Entry, read_sweep
 from effprobe.sweep.files import Files
 from effprobe.sweep.hardware import Hardware, this_hardware
-from effprobe.sweep.merging import outcomes_of
+from effprobe.sweep.merging import folders_of, outcomes_of
 from effprobe.sweep.parts import Part, Parts
 from effprobe.sweep.planning import Plan, plans_for
 from effprobe.sweep.units import Failed, Unit, perform
 from effprobe.verbs.keeping import AnyPath, Stopwatch
 
 MOST_MEASUREMENTS = 20_000
+
+_FILE_NAMES = {
+    "compare": comparison.FILE_NAMES,
+    "profile": profile.FILE_NAMES,
+    "guidelines": timed_file_names(GUIDELINES),
+    "vet": vetting.FILE_NAMES,
+}
 
 
 def run(
@@ -45,12 +55,22 @@ def run(
     for entry in entries:
         check(entry, files)
     destination = Path(out or Path("results", path.stem)).expanduser()
+    reads = [[entry.models, entry.options] for entry in entries]
+    folder = OutputFolder(
+        destination,
+        FILE_NAMES,
+        overwrite=overwrite,
+        reads=reads,
+        resumes_sweep=(destination / PARTS).is_dir(),
+    )
     with contextlib.ExitStack() as stack:
-        if not dry_run:
-            stack.enter_context(_claimed(destination, entries, overwrite=overwrite))
-        parts = Parts(destination, afresh=overwrite)
         cluster = stack.enter_context(connected(ray)) if ray else None
         kinds = cluster.kinds if cluster else [this_hardware()]
+        for entry in entries:
+            check_cores(entry, max(kind.cores for kind in kinds))
+        if not dry_run:
+            stack.enter_context(_claimed(folder))
+        parts = Parts(destination, afresh=overwrite)
         plans = [_placed(entry, kinds, files, parts) for entry in entries]
         every = [plan for own in plans for plan in own]
         if sum(len(plan.keys) for plan in every) > MOST_MEASUREMENTS * len(kinds):
@@ -59,6 +79,9 @@ def run(
         tasks, units = _work(every, parts)
         if dry_run:
             return Worklist(tasks=tasks)
+        for own in plans:
+            for name in {own[0].entry.name, *folders_of(own)}:
+                folder.below(name, _FILE_NAMES[own[0].entry.verb]).check()
         alone = ((unit, perform(unit, progress=progress)) for unit in units)
         errors = _gather(
             cluster.work(units, files) if cluster else alone, len(units), parts, progress
@@ -74,7 +97,7 @@ def run(
             notices=[damaged] * bool(parts.damaged),
             outcomes=[x for own in plans for x in outcomes_of(own, parts, errors, command)],
         )
-        result.save(destination, overwrite=True)
+        result._save_in(folder)
     return result.kept_in(destination)
 
 
@@ -86,19 +109,19 @@ def _too_large(path: Path) -> UsageError:
 
 
 @contextlib.contextmanager
-def _claimed(destination: Path, entries: Sequence[Entry], *, overwrite: bool) -> Iterator[None]:
-    """A sweep's own reports are drawn again from its parts. Nobody else's are replaced."""
-    names = {*FILE_NAMES, *(f"{entry.name}/{RESULT_FILE}" for entry in entries)}
+def _claimed(folder: OutputFolder) -> Iterator[None]:
+    destination, earlier = folder.path, None
     if (destination / PARTS).is_dir():
         try:
             earlier = load(destination)
-            names -= set(earlier._file_names() if isinstance(earlier, Sweep) else ())
         except NewerFormat:
             raise
         except UsageError:  # there is none yet, or it is damaged
-            names -= set(FILE_NAMES)
-    folder.check(destination, sorted(names), overwrite=overwrite)
-    (destination / PARTS).mkdir(exist_ok=True)
+            pass
+    if isinstance(earlier, Sweep):
+        for each in (folder, *(folder.below(x.folder, []) for x in earlier.outcomes)):
+            each.mark_as_sweeps()
+    folder.claimed().below(PARTS, []).claimed()
     try:
         held = filelock.FileLock(destination / PARTS / ".lock").acquire(blocking=False)
     except filelock.Timeout:
@@ -110,6 +133,7 @@ def _claimed(destination: Path, entries: Sequence[Entry], *, overwrite: bool) ->
 def _placed(entry: Entry, kinds: list[Hardware], files: Files, parts: Parts) -> list[Plan]:
     """Ratios from different hardware do not mix, so an entry stays with the kind that began it."""
     needs_gpu = any("cuda" in str(x).lower() for x in listed(entry.options.get("device")))
+    kinds = [kind for kind in kinds if kind.cores >= max(Request.of(entry.options).threads or [1])]
     plans = plans_for(entry, [x for x in kinds if x.has_gpu or not needs_gpu] or kinds[:1], files)
     if entry.each_hardware:
         return plans

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from effprobe.errors import EffprobeError
+from effprobe.errors import EffprobeError, show_traceback_if_verbose
 from effprobe.option_files import FILE_KEYWORDS
 from effprobe.results.privacy import anonymous
 from effprobe.sweep.entries import VERBS
@@ -42,6 +42,11 @@ class Unit:
     def keys(self) -> list[str]:
         return [member.key for member in self.members]
 
+    @property
+    def is_baseline_alone(self) -> bool:
+        """No other model can use the target, so the baseline is the member too."""
+        return bool(self.baseline and self.members[0].name == self.baseline.name)
+
     def __str__(self) -> str:
         count = len(self.members)
         what = f"{count} model{'s' * (count > 1)} on {self.target}" if self.baseline else self.verb
@@ -67,7 +72,9 @@ class Unit:
 
 def perform(unit: Unit, *, progress: bool, node: str | None = None) -> Iterator[Part | Failed]:
     """If some models stop the others, they are timed one by one."""
-    cast = [*filter(None, [unit.baseline]), *unit.members]
+    cast = unit.members
+    if unit.baseline and not unit.is_baseline_alone:
+        cast = [unit.baseline, *cast]
     own = (
         {"name": [x.name for x in cast], "weights": [x.weights for x in cast]}
         if unit.baseline
@@ -77,6 +84,7 @@ def perform(unit: Unit, *, progress: bool, node: str | None = None) -> Iterator[
         models = (model for each in cast for model in each.models)
         result = VERBS[unit.verb](*models, **unit.options, **own, progress=progress)
     except EffprobeError as error:
+        show_traceback_if_verbose()
         if len(unit.members) == 1:
             yield Failed(unit.keys, anonymous(str(error)))
         for member in unit.members if len(unit.members) > 1 else ():

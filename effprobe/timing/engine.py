@@ -1,5 +1,6 @@
 """The entry to timing: check the targets, prepare the models, and measure them."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from effprobe.errors import CannotRun, UsageError
 from effprobe.models.base import Model
 from effprobe.models.memory import free_bytes
 from effprobe.models.subject import Subject
+from effprobe.pacing import Pacer
 from effprobe.results.comparison import Inspection
 from effprobe.results.privacy import anonymous
 from effprobe.results.records import Cost, Failure, Machine, Measurement
@@ -27,22 +29,11 @@ from effprobe.timing.seating import Room
 Progress = Callable[[str, float], None]
 """Hears the name of a phase, and the share of it that is done."""
 
+Timings = list[list[Measurement]]
+"""For each comparison, a measurement for each case."""
+
 # Room for the exporter's imports and a few copies of a network.
 _BYTES_PER_EXPORTER = 2 * 2**30
-
-
-@dataclass(frozen=True)
-class Timings:
-    """A measurement for each case. If the run was stopped, they hold what was finished."""
-
-    comparisons: list[list[Measurement]]
-    stopped_by: KeyboardInterrupt | CannotRun | None = None
-
-    def whole(self) -> list[list[Measurement]]:
-        """For callers that can do nothing with a part."""
-        if self.stopped_by:
-            raise self.stopped_by
-        return self.comparisons
 
 
 @dataclass
@@ -67,7 +58,10 @@ class Engine:
         self.progress = progress or (lambda phase, share: None)
         self.notices: list[str] = []
         """What a reader of its timings should know."""
+        self.on_finished_work: Callable[[], None] = lambda: None
+        """Called at moments when nothing is being timed, and there is more to lose than before."""
         self._free_bytes: dict[str, int] = {}
+        self._has_tf32: dict[str, bool] = {}
         self._refusals: dict[Target, str | None] = {}
         self._prepared: dict[tuple[Model, Target], Prepared] = {}
         self._with_torch = "torch" in backends
@@ -90,6 +84,16 @@ class Engine:
             raise CannotRun(f"Could not describe this machine. {found.failure.detail}")
         return found
 
+    def as_run(self, targets: Sequence[Target]) -> list[Target]:
+        """TF32 is asked for by default, but a card from before Ampere computes without it."""
+        unknown = {x.device: x for x in targets if x.tf32 and x.device not in self._has_tf32}
+        for target, found in self._pool.run(tasks.has_tf32, list(unknown.values())):
+            self._has_tf32[target.device] = found is not False  # a missing card is refused later
+        return [
+            x.model_copy(update={"tf32": self._has_tf32[x.device]}) if x.tf32 else x
+            for x in targets
+        ]
+
     def refusals(self, targets: Sequence[Target]) -> dict[Target, str]:
         """The targets that cannot really run here, each with the cause and the remedy."""
         kinds = {target: _kind(target) for target in targets}
@@ -101,13 +105,19 @@ class Engine:
             elif isinstance(outcome, Lost):
                 self._refusals[kind] = f"{kind.backend} does not start. {outcome.failure.detail}"
             else:
-                self._refusals[kind] = str(outcome)
+                self._refusals[kind] = anonymous(str(outcome))
         return {target: why for target, kind in kinds.items() if (why := self._refusals[kind])}
 
     def measure(
-        self, comparisons: Sequence[Comparison], settings: Settings | None = None
+        self,
+        comparisons: Sequence[Comparison],
+        settings: Settings | None = None,
+        on_timings: Callable[[Timings], None] | None = None,
     ) -> Timings:
-        """Other settings may change the pace, but not the workers' allocator or timeout."""
+        """Other settings may change the pace, but not the workers' allocator or timeout.
+
+        `on_timings` hears what is known now and then between workers, and however the timing ends.
+        """
         if refused := self.refusals([case.target for each in comparisons for case in each]):
             raise CannotRun(next(iter(refused.values())))
         ledger = Ledger(comparisons)
@@ -118,28 +128,35 @@ class Engine:
             if prepared.failure:
                 ledger.fail([load], prepared.failure)
         room = Room(self._free_bytes, ledger.costs)
+        pacer = Pacer()
+
+        def on_worker_done() -> None:
+            if on_timings and pacer.is_due():
+                with pacer.timed():
+                    on_timings(ledger.measurements())
+                    self.on_finished_work()
+
+        on_progress = functools.partial(self.progress, "Timing")
         try:
-            self.progress("Timing", 0.0)
-            Schedule(
-                self._pool,
-                ledger,
-                room,
-                settings or self.settings,
-                lambda done: self.progress("Timing", done),
-            ).run()
-        except (KeyboardInterrupt, CannotRun) as cause:
-            return Timings(ledger.measurements(), stopped_by=cause)
-        return Timings(ledger.measurements())
+            on_progress(0.0)
+            Schedule(self._pool, ledger, room, settings or self.settings, on_progress).run(
+                on_worker_done
+            )
+        finally:
+            timings = ledger.measurements()
+            if on_timings:
+                on_timings(timings)
+        return timings
 
     def stage(
-        self, subjects: Sequence[Subject], batches: list[int | None]
+        self, subjects: Sequence[Subject], batches: list[int | None], *, on_cuda: bool = False
     ) -> list[Subject | Failure]:
         """Build each of the user's models once. Raises what is wrong with a model or its inputs."""
-        jobs = [(subject, batches, self.settings.seed) for subject in subjects]
+        jobs = [(subject, batches, self.settings.seed, on_cuda) for subject in subjects]
         staged: dict[Subject, Subject | Failure] = {}
         refused: Counter[str] = Counter()
         sizes = Counter(subject.name for subject in subjects)
-        for (subject, _, _), outcome in self._pool.run(tasks.stage, jobs, _side_by_side()):
+        for (subject, *_), outcome in self._pool.run(tasks.stage, jobs, _side_by_side()):
             if isinstance(outcome, UsageError):
                 refused[subject.name] += 1
                 if refused[subject.name] == sizes[subject.name]:  # one size that misfits is a row
@@ -166,21 +183,33 @@ class Engine:
             )
             for loads in sharing.values()
         ]
-        counted = 0
-        for job, outcome in self._pool.run(tasks.prepare, jobs, _side_by_side()):
-            for position, load in enumerate(job.loads):
-                prepared = self._prepared[load.model, load.target]
-                if isinstance(outcome, Cost):
-                    prepared.cost = outcome
-                elif isinstance(outcome, Lost):
-                    at_fault = load if outcome.step == NO_STEP else job.loads[outcome.step]
-                    if load.target.backend == at_fault.target.backend:
-                        prepared.failure = outcome.failure
-                elif outcome.position == position:
-                    prepared.export_ms = outcome.ms
-            counted += isinstance(outcome, Cost)
-            self.progress("Preparing", counted / len(jobs))
+        counted: set[Model] = set()
+        while jobs:
+            jobs = list(self._prepare(jobs, counted, models=len({x.model for x in cases})))
         return [self._prepared[case.model, case.target] for case in cases]
+
+    def _prepare(
+        self, jobs: list[tasks.Preparation], counted: set[Model], *, models: int
+    ) -> Iterator[tasks.Preparation]:
+        """Yields what is left of each job in which one backend failed before another's turn."""
+        for job, outcome in self._pool.run(tasks.prepare, jobs, _side_by_side()):
+            own = [self._prepared[load.model, load.target] for load in job.loads]
+            if isinstance(outcome, Cost):
+                for prepared in own:
+                    prepared.cost = outcome
+                counted.add(job.loads[0].model)
+                self.progress("Preparing", len(counted) / models)
+            elif isinstance(outcome, Lost):
+                at_fault = job.loads if outcome.step == NO_STEP else [job.loads[outcome.step]]
+                failed = {load.target.backend for load in at_fault}
+                for load, prepared in zip(job.loads, own, strict=True):
+                    if load.target.backend in failed:
+                        prepared.failure = outcome.failure
+                later = job.loads[max(outcome.step, 0) :]
+                if rest := tuple(load for load in later if load.target.backend not in failed):
+                    yield replace(job, loads=rest)
+            else:
+                own[outcome.position].export_ms = outcome.ms
 
     def inspect(self, cases: Sequence[Case]) -> list[Inspection | Failure]:
         """Load and run each prepared case in a worker of its own, one at a time."""
@@ -201,14 +230,10 @@ class Engine:
 
     def stream(self, task: Task[Item, Output], item: Item) -> Iterator[Output]:
         """The same, but a failure is raised."""
-        lost = None
-        for outcome in self.outcomes(task, item):  # to its end, or the next job would get the rest
+        for outcome in self.outcomes(task, item):
             if isinstance(outcome, Lost):
-                lost = outcome
-            else:
-                yield outcome
-        if lost:
-            raise CannotRun(lost.failure.detail)
+                raise CannotRun(outcome.failure.detail)
+            yield outcome
 
 
 def _side_by_side() -> int:

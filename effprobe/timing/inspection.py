@@ -5,7 +5,7 @@ from time import perf_counter
 from typing import Any
 
 from effprobe import system
-from effprobe.backends.base import Runner, is_finite, session_type
+from effprobe.backends.base import Runner, Session, is_finite, session_type
 from effprobe.data.choosing import samples_of
 from effprobe.results.comparison import Inspection
 from effprobe.results.target import Target
@@ -34,7 +34,10 @@ def inspect(job: tuple[Case, int], supervision: Supervision) -> Iterator[Inspect
         imported_bytes = max(kind.tensor_bytes() - before, 0)  # but the tensors that they load are
     samples = samples_of(model, target.batch, seed)
     largest = samples.largest()
-    peak_so_far = _device_memory(target) if target.on_cuda else _host_memory(imported_bytes)
+    if target.on_cuda:
+        peak_so_far = _torch_memory(kind, target) if kind.runs_python else _process_memory(target)
+    else:
+        peak_so_far = _host_memory(imported_bytes)
     began = perf_counter()
     session = kind(model, target, seed)
     load_ms = 1e3 * (perf_counter() - began)
@@ -49,10 +52,12 @@ def inspect(job: tuple[Case, int], supervision: Supervision) -> Iterator[Inspect
     finite = all(map(is_finite, session.outputs().values()))
 
     def call_a_few_times() -> None:
+        # A replay asks the allocator for nothing, though it uses what an eager call does.
+        call = session.runner("eager").call if target.mode == "graph" else runner.call
         for _ in range(_CALLS_FOR_PEAK):
             supervision.step(0)
             forward.feed(largest)
-            runner.call()
+            call()
 
     yield Inspection(
         load_ms=load_ms,
@@ -80,16 +85,35 @@ def _host_memory(imported_bytes: int) -> _Peak:
     return peak
 
 
-def _device_memory(target: Target) -> _Peak:
-    """Both runtimes keep what they once took, so the card's free memory shows their peak."""
-    from effprobe.backends import cuda
+def _torch_memory(kind: type[Session], target: Target) -> _Peak:
+    """From torch's own allocator, which knows nothing of other processes."""
+    import torch
 
-    before = cuda.free_bytes(target)
+    kind.start_libraries(target)
+    before = torch.cuda.memory_allocated(target.device_index)
 
     def peak(calls: Callable[[], None]) -> int:
-        cuda.release_memory()  # what cuDNN's search tried and dropped
+        torch.cuda.reset_peak_memory_stats(target.device_index)  # cuDNN's search is over
         calls()
-        return max(before - cuda.free_bytes(target), 0)
+        return torch.cuda.max_memory_allocated(target.device_index) - before
+
+    return peak
+
+
+def _process_memory(target: Target) -> _Peak:
+    """ONNX Runtime keeps what it once took, so the process's share of the card shows its peak."""
+    from effprobe.backends import cuda
+    from effprobe.backends.card import Card
+
+    cuda.free_bytes(target)  # which starts CUDA, or the card would not know this process yet
+    card = Card.of(target)
+    before = card and card.own_bytes()
+
+    def peak(calls: Callable[[], None]) -> int | None:
+        cuda.release_memory()
+        calls()
+        after = card and card.own_bytes()
+        return after - before if before and after and after >= before else None
 
     return peak
 

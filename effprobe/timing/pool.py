@@ -12,7 +12,8 @@ from typing import TypeVar
 import cloudpickle
 import psutil
 
-from effprobe.errors import CannotRun
+from effprobe.errors import CannotRun, is_verbose
+from effprobe.results.privacy import anonymous
 from effprobe.scratch import scratch_folder
 from effprobe.system import Allocator, allocator_environment
 from effprobe.timing.messages import Job, Lost
@@ -27,6 +28,7 @@ Task = Callable[[Item, Supervision], Iterator[Output]]
 class Pool:
     def __init__(self, preload: Sequence[str], allocator: Allocator, timeout_s: float) -> None:
         self._timeout_s = timeout_s
+        self._is_unread = False
         self._cleanup = contextlib.ExitStack()
         scratch = self._cleanup.enter_context(scratch_folder())
         self._log = scratch / "log"
@@ -43,7 +45,7 @@ class Pool:
                 [sys.executable, "-P", "-m", "effprobe.timing.supervisor", *preload],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=log,
+                stderr=None if is_verbose() else log,
                 env=environment,
                 start_new_session=True,  # Ctrl-C is for this process to handle
             )
@@ -88,12 +90,17 @@ class Pool:
         jobs, events = self._supervisor.stdin, self._supervisor.stdout
         assert jobs and events
         try:
+            # A caller that raised has left the rest of its job in the pipe.
+            while self._is_unread and pickle.load(events):
+                pass
             pickle.dump(job, jobs)
             jobs.flush()
+            self._is_unread = True
             while event := pickle.load(events):
                 index, message = event
                 yield items[index], message if isinstance(message, Lost) else pickle.loads(message)
+            self._is_unread = False
         except (EOFError, BrokenPipeError):
             lines = self._log.read_text(encoding="utf-8", errors="replace").splitlines()
-            last_words = f" Its last words: {lines[-1]}" if lines else ""
+            last_words = f" Its last words: {anonymous(lines[-1])}" if lines else ""
             raise CannotRun(f"The process that runs the workers stopped.{last_words}") from None

@@ -50,18 +50,18 @@ class Schedule:
         self._first_look_done = 0.0
         self._allowed_s: float | None = None
 
-    def run(self) -> None:
+    def run(self, on_worker_done: Callable[[], None] = lambda: None) -> None:
         """Take the first look at everything, then later looks at what is undecided."""
-        self._look(dict.fromkeys(self._ledger.heats, min(LOOKS)))
+        self._look(dict.fromkeys(self._ledger.heats, min(LOOKS)), on_worker_done)
         self._allowed_s = self._time_allowed(self._elapsed_s())
         while owed := self._affordable_looks(self._allowed_s - self._elapsed_s()):
-            self._look(owed)
+            self._look(owed, on_worker_done)
         self._on_progress(1.0)
 
     def _affordable_looks(self, spare_s: float) -> dict[Heat, int]:
         """The undecided heats whose next look fits in the time, with the workers that it takes."""
         ledger = self._ledger
-        start_up_s = (self._elapsed_s() - self._timing_s) / self._workers
+        start_up_s = (self._elapsed_s() - self._timing_s) / max(self._workers, 1)
         chosen: dict[Heat, int] = {}
         for heat in sorted(ledger.undecided(), key=self._urgency):
             done = ledger.workers(heat.entries[-1].number)
@@ -80,7 +80,7 @@ class Schedule:
             self._ledger.seconds_per_worker(heat),
         )
 
-    def _look(self, owed: Mapping[Heat, int]) -> None:
+    def _look(self, owed: Mapping[Heat, int], on_worker_done: Callable[[], None]) -> None:
         """Give each heat the number of fresh workers that it is owed."""
         sent = 0
         while crew := range(sent, min(sent + self._crew, max(owed.values(), default=0))):
@@ -96,6 +96,7 @@ class Schedule:
             self._finish(shares)
             self._workers += len(crew)
             sent += len(crew)
+            on_worker_done()
 
     def _finish(self, shares: list[list[Assignment]]) -> None:
         """Run the shares, and after each failure whatever it left untimed."""

@@ -3,13 +3,14 @@
 import contextlib
 import gc
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 from effprobe.backends import machine
 from effprobe.backends.base import inputs_for, session_type
+from effprobe.backends.onnx_sessions import open_session
 from effprobe.data.staging import staged
-from effprobe.errors import CannotRun, UsageError
+from effprobe.errors import CannotRun, NoKernel, UsageError, show_traceback_if_verbose
 from effprobe.models import memory
 from effprobe.models.base import Model
 from effprobe.models.subject import Subject
@@ -40,11 +41,18 @@ def describe_machine(with_torch: bool, supervision: Supervision) -> Iterator[Mac
     yield machine.describe(with_torch=with_torch)
 
 
+def has_tf32(target: Target, supervision: Supervision) -> Iterator[bool]:
+    from effprobe.backends import cuda
+
+    yield cuda.has_tf32(target)
+
+
 def check_target(target: Target, supervision: Supervision) -> Iterator[int | CannotRun]:
     """Yields the free memory of the target's device, or why the target cannot run."""
     try:
         session_type(target.backend).check(target)
     except CannotRun as refusal:
+        show_traceback_if_verbose()
         yield refusal
         return
     if target.on_cuda:
@@ -56,17 +64,27 @@ def check_target(target: Target, supervision: Supervision) -> Iterator[int | Can
 
 
 def stage(
-    job: tuple[Subject, list[int | None], int], supervision: Supervision
+    job: tuple[Subject, list[int | None], int, bool], supervision: Supervision
 ) -> Iterator[Subject | UsageError]:
-    subject, batches, seed = job
+    subject, batches, seed, on_cuda = job
     downloads = getattr(subject.source, "pretrained", False)
     try:
         with supervision.patience() if downloads else contextlib.nullcontext():
             found = staged(subject, batches, seed)
-        yield found
+        yield replace(found, needs_gpu=on_cuda and _needs_gpu(found))
     except UsageError as error:
+        show_traceback_if_verbose()
         yield UsageError(str(error))  # without its cause, which may not pickle
     gc.collect()
+
+
+def _needs_gpu(subject: Subject) -> bool:
+    try:
+        if subject.onnx_file:
+            open_session(subject.onnx_file, Target(backend="onnxruntime"))
+    except NoKernel:
+        return True
+    return False
 
 
 def prepare(job: Preparation, supervision: Supervision) -> Iterator[Cost | Exported]:

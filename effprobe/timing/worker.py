@@ -1,5 +1,6 @@
 """The inside of a worker process."""
 
+import errno
 import multiprocessing
 import os
 import pickle
@@ -8,7 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from effprobe.errors import CannotRun, EffprobeError, ExportFailed, LeftOnCpu
+from effprobe.errors import (
+    CannotRun,
+    EffprobeError,
+    ExportFailed,
+    LeftOnCpu,
+    described,
+    shortened,
+    show_traceback_if_verbose,
+)
 from effprobe.results.privacy import anonymous
 from effprobe.results.records import Failure, FailureKind
 from effprobe.timing.messages import NO_STEP, Signal
@@ -16,7 +25,6 @@ from effprobe.timing.messages import NO_STEP, Signal
 STEP, HEARTBEAT = 0, 1
 
 _CAUSES: dict[type, Any] = {ExportFailed: "export", LeftOnCpu: "placement"}
-_LONGEST_DETAIL = 300
 _BEAT_S = 0.5
 _OUT_OF_MEMORY_PHRASES = ("out of memory", "allocate memory", "bad_alloc", "alloc_failed")
 
@@ -73,6 +81,7 @@ def work(task_bytes: bytes, items: list[bytes], pipe: Any, state: Any) -> None:
                 pipe.send(pickle.dumps(result))
             pipe.send(Signal.ITEM_DONE)
     except Exception as error:
+        show_traceback_if_verbose()
         pipe.send(_failure(error))
 
 
@@ -83,12 +92,19 @@ def _die_with_supervisor() -> None:
 
 
 def _failure(error: Exception) -> Failure:
-    text = str(error) if isinstance(error, EffprobeError) else f"{type(error).__name__}: {error}"
+    text = str(error)
     starved = isinstance(error, MemoryError) or any(
-        phrase in text.lower() for phrase in _OUT_OF_MEMORY_PHRASES
+        phrase in f"{type(error).__name__}: {text}".lower() for phrase in _OUT_OF_MEMORY_PHRASES
     )
-    detail = " ".join(anonymous(text).split())[:_LONGEST_DETAIL]
+    detail = anonymous(shortened(text) if isinstance(error, EffprobeError) else described(error))
     if isinstance(error, EffprobeError) and not starved:
         kind: FailureKind = "cannot run" if isinstance(error, CannotRun) else "wrong input"
         return Failure(kind=kind, detail=detail, cause=_CAUSES.get(type(error)))
-    return Failure(kind="out of memory" if starved else "failed", detail=detail)
+    if starved:
+        return Failure(kind="out of memory", detail=detail)
+    step = "Make room, or set TMPDIR." if _is_disk_full(error) else "--verbose shows the traceback."
+    return Failure(kind="failed", detail=f"{detail} {step}")
+
+
+def _is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from effprobe.backends.tensors import with_channels_last
 from effprobe.errors import CannotRun
 from effprobe.models.network import results_in
 from effprobe.results.target import DTYPE_NAMES, Precision
@@ -68,7 +69,7 @@ class Trainer:
         self._sums.copy_(torch.tensor(state["sums"], dtype=torch.float64) * self._ranks.leads)
 
     def run(self, on_step: Callable[[], None], save: Callable[[], None]) -> None:
-        shared = self._ranks.shared(self.student)
+        shared = self._ranks.shared(_Logits(self.student))
         saved_at = began = monotonic()
         for batch in self._prefetched():
             self._learn(shared, *self._tensors(batch))
@@ -100,7 +101,7 @@ class Trainer:
         transfer = images.new_zeros(())
         with self._mixed(), contextlib.ExitStack() as stack:
             ours = stack.enter_context(attention.watching(self.student)) if self._teacher else []
-            logits = results_in(shared(images))[0]
+            logits = shared(images)
             if self._teacher:
                 with attention.watching(self._teacher) as theirs, torch.no_grad():
                     self._teacher(images)
@@ -163,6 +164,17 @@ class Trainer:
         return torch.autocast(self._ranks.device.type, dtype, mixed)
 
 
+class _Logits(nn.Module):
+    """Only the first output is trained, so processes must not wait for gradients of the others."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, images: Tensor) -> Tensor:
+        return results_in(self.module(images))[0]
+
+
 def _placed(module: Any, ranks: Ranks) -> nn.Module:
-    placed: nn.Module = module.to(ranks.device, memory_format=torch.channels_last)
+    placed: nn.Module = module.to(ranks.device)._apply(with_channels_last)
     return placed.eval()

@@ -27,7 +27,10 @@ class Ranks:
         return self.rank == 0
 
     def shared(self, module: nn.Module) -> nn.Module:
-        return nn.parallel.DistributedDataParallel(module) if self.processes > 1 else module
+        """Some weights may get no gradient, such as those of an auxiliary head."""
+        if self.processes == 1:
+            return module
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
     def total(self, values: Tensor) -> list[float]:
         if self.processes > 1:

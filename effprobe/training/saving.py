@@ -1,60 +1,56 @@
 """A training run's checkpoint: whether the one in its folder is its own, and writing the next."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
-from effprobe.errors import CannotRun, UsageError
+from effprobe.errors import NewerFormat, UsageError
 from effprobe.models.checkpoint import Checkpoint
-from effprobe.report import folder
-from effprobe.report.training import CHECKPOINT, FILE_NAMES
+from effprobe.report.folder import CHECKPOINT, PAGES, OutputFolder
+from effprobe.report.training import FILE_NAMES
 from effprobe.training.batches import Batches
 from effprobe.training.loop import Trainer
 from effprobe.training.networks import Student
 
 
-@dataclass(frozen=True)
 class Saving:
-    out: Path
-    student: Student
-    batches: Batches
-    trainer: Trainer
-    identity: Mapping[str, object]
-    """All that decides the run, under the words that users know."""
-    command: str
+    def __init__(
+        self,
+        student: Student,
+        batches: Batches,
+        trainer: Trainer,
+        identity: Mapping[str, object],
+        command: str,
+    ) -> None:
+        """`identity` is all that decides the run, under the words that users know."""
+        self.batches, self._student, self._trainer = batches, student, trainer
+        self._identity, self._command = identity, command
+        self.folder: OutputFolder
 
-    def take_up(self, sources: Sequence[Path], *, overwrite: bool) -> bool:
-        """Returns whether there was something to go on from. The run reads `sources`."""
-        path = self.out / CHECKPOINT
-        if path.exists() and any(path.samefile(each) for each in sources):
-            raise UsageError(
-                f"This run would replace {path}, which it starts from. Choose another --out."
-            )
-        try:
-            earlier = Checkpoint.read(path) if path.exists() else None
-        except UsageError:
-            if not overwrite:
-                raise
-            earlier = None
-        state = earlier.training if earlier else {}
-        changed = [k for k, x in self.identity.items() if state.get("identity", {}).get(k) != x]
-        finished = (self.out / folder.PAGES[-1]).exists()  # which is written last
-        if earlier and not finished and not changed:
-            folder.check(self.out, [], overwrite=True)
-            self.trainer.restore(earlier.state_dict, state)
+    def take_up(self, out: Path, reads: object, *, overwrite: bool) -> bool:
+        """Claims the folder, and returns whether there was something in it to go on from."""
+        names = [*FILE_NAMES, CHECKPOINT]
+        self.folder = OutputFolder(out, names, overwrite=overwrite, reads=reads)
+        earlier = self._unfinished()
+        identity = earlier.training.get("identity", {}) if earlier else {}
+        changed = [name for name, value in self._identity.items() if identity.get(name) != value]
+        if earlier and not changed:
+            self.folder = OutputFolder(out, names, overwrite=True, reads=reads)
+            self.folder.adopt(CHECKPOINT)
+            self.folder.claimed()
+            self._trainer.restore(earlier.state_dict, earlier.training)
             return True
-        if earlier and not finished and not overwrite:
+        if earlier and not overwrite:
             raise UsageError(
-                f"{self.out} holds an unfinished run with another {changed[0]}. Choose another "
-                f"--out, add --overwrite, or finish it with: {state['command']}"
+                f"{out} holds an unfinished run with another {changed[0]}. Choose another "
+                f"--out, add --overwrite, or finish it with: {earlier.training.get('command')}"
             )
-        folder.check(self.out, [*FILE_NAMES, CHECKPOINT], overwrite=overwrite)
+        self.folder.claimed()
         return False
 
     def save(self) -> None:
         """Every process must call it."""
-        student, (mean, std) = self.student, self.batches.statistics
-        state = self.trainer.state() | {"identity": self.identity, "command": self.command}
+        student, (mean, std) = self._student, self.batches.statistics
+        state = self._trainer.state() | {"identity": self._identity, "command": self._command}
         if self.batches.rank:
             return
         checkpoint = Checkpoint(
@@ -67,9 +63,16 @@ class Saving:
             state_dict={k: x.cpu().contiguous() for k, x in student.module.state_dict().items()},
             training=state,
         )
+        self.folder.write([(CHECKPOINT, checkpoint.as_bytes())])
+
+    def _unfinished(self) -> Checkpoint | None:
+        path = self.folder.path / CHECKPOINT
+        is_finished = all((self.folder.path / name).exists() for name in PAGES)
+        if is_finished or not path.is_file() or self.folder.is_input(CHECKPOINT):
+            return None
         try:
-            for stale in FILE_NAMES:  # they tell of the checkpoint that is being replaced
-                (self.out / stale).unlink(missing_ok=True)
-            checkpoint.write(self.out / CHECKPOINT)
-        except OSError as error:
-            raise CannotRun(f"Cannot write to {self.out}: {error.strerror}.") from None
+            return Checkpoint.read(path)
+        except NewerFormat:
+            raise
+        except UsageError:  # then the folder says whose it is
+            return None

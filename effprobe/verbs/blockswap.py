@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from effprobe.backends.cache import cache_folder, digest
 from effprobe.backends.targets import Request, contradiction
@@ -19,12 +18,11 @@ from effprobe.data.image_sets import read_data
 from effprobe.errors import CannotRun, UsageError
 from effprobe.models.subject import own_code
 from effprobe.options import command_line, listed, whole_number
-from effprobe.report import folder
 from effprobe.report.search import FILE_NAMES, Search
 from effprobe.results.privacy import shareable_path
 from effprobe.scratch import scratch_folder
 from effprobe.timing.plan import Settings
-from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.keeping import AnyPath, Keeper, Stopwatch
 from effprobe.verbs.starting import started
 
 _MOST_SAMPLES = 100_000
@@ -91,25 +89,25 @@ def blockswap(
         teacher = replace(teacher, classes=len(images.class_names))
     scoring = Scoring.of(teacher, images, minibatch, scoring_on, seed) if images else None
     space = Space(teacher, blocks)
-    destination = None if out is None else Path(out).expanduser()
-    if destination:
-        folder.check(destination, FILE_NAMES, overwrite=overwrite)
+    keeper = Keeper[Search](out, FILE_NAMES, overwrite=overwrite, reads=backbone)
+    journals = keeper.folder.path if keeper.folder else cache_folder() / "searches"
 
     with (
         scratch_folder() as scratch,
         started(
             replace(asked, whole_models=True),
             ({"torch", target.backend}, ()),
-            destination,
+            request,
+            draws=bool(out),
             progress=progress,
         ) as engine,
     ):
         if refused := engine.refusals([target, scoring_on]):
             raise CannotRun(next(iter(refused.values())))
-        machine = engine.machine()
+        machine, (target,) = engine.machine(), engine.as_run([target])
         search = (space, ceilings, samples, finalists, target, asked.seed, asked.allocator)
         key = digest(*search, scoring and scoring.fingerprint(), machine, own_code())
-        journal = Journal((destination or cache_folder() / "searches") / f"unfinished-{key}.json")
+        journal = Journal(journals / f"unfinished-{key}.json")
         bench = Bench(engine, space, request, target, scratch)
         earlier = None if calibrate else journal.read()
         draw = earlier or entries.draw(
@@ -166,6 +164,6 @@ def blockswap(
         candidates=finals.in_order(draw.candidates),
         single_block=[x for x in map(finals.with_timing, draw.single_block) if x.name],
     )
-    keep(result, destination, overwrite=overwrite, stopped_by=None)
+    keeper.keep(result)
     journal.discard()
     return result

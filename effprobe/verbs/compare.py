@@ -1,6 +1,7 @@
 """`effprobe.compare`: which of these models is fastest here, and by how much."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,11 @@ from effprobe.comparison.measuring import check, inspect, measure
 from effprobe.comparison.preparing import prepared_seats, require_some
 from effprobe.comparison.published import published_for
 from effprobe.options import command_line, whole_number
-from effprobe.report import folder
 from effprobe.report.comparison import FILE_NAMES, Comparison
 from effprobe.results.privacy import shareable_path
 from effprobe.scratch import scratch_folder
 from effprobe.timing.plan import Settings
-from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.keeping import AnyPath, Keeper, Stopwatch
 from effprobe.verbs.starting import started
 
 _MOST_ROWS = 5000
@@ -71,48 +71,54 @@ def compare(
     )
     if "compile" in request.mode:
         settings = settings.for_compiling()
-    destination = None if out is None else Path(out).expanduser()
 
-    with scratch_folder() as scratch:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(scratch_folder())
         field = entrants.Field.of(models, name, weights, scratch, classes=classes, trust=trust)
         subjects = field.subjects(inputs, scratch, data, preprocess)
         targets = layout.targets_for(request, subjects, _MOST_ROWS)
         scores = None if accuracy is None else read_scores(Path(accuracy).expanduser(), field.names)
-        if destination:
-            folder.check(destination, FILE_NAMES, overwrite=overwrite)
-        with started(settings, field.imports(targets), destination, progress=progress) as engine:
-            seats = prepared_seats(engine, subjects, targets, request)
-            machine = engine.machine()
-            groups = layout.grouped(seats)
-            inspect(engine, seats)
-            check(engine, seats, criteria)
-            stopped_by = measure(engine, list(groups.values()))
+        options = {
+            **field.as_options(inputs),
+            "classes": classes,
+            "trust": trust,
+            **entrants.data_options(sampling),
+            "output_kind": output_kind,
+            "accuracy": accuracy and shareable_path(accuracy),
+            **request.as_options(),
+            "calls": calls or None,
+            **asked.as_options(),
+        }
+        reads = [models, weights, sampling, accuracy]
+        keeper = Keeper[Comparison](out, FILE_NAMES, overwrite=overwrite, reads=reads)
+        stack.enter_context(keeper)
+        engine = stack.enter_context(
+            started(settings, field.imports(targets), request, draws=bool(out), progress=progress)
+        )
+        seats = prepared_seats(engine, subjects, targets, request)
+        machine = engine.machine()
+        groups = layout.grouped(seats)
+        inspect(engine, seats)
+        check(engine, seats, criteria)
+
+        def result() -> Comparison:
+            published_scores, speeds = published_for(seat.subject for seat in seats)
+            return Comparison(
+                verb="compare",
+                command=command_line(["compare", *field.references], options),
+                started=watch.started,
+                wall_s=watch.elapsed_s,
+                interrupted=False,
+                settings={"seed": settings.seed, "allocator": engine.settings.allocator},
+                machine=machine,
+                notices=engine.notices,
+                rows=[seat.row(group) for group, own in groups.items() for seat in own],
+                scores=scores or measured_scores(seats) or published_scores,
+                published=speeds,
+            )
+
+        keeper.follow(engine, result)
+        measure(engine, list(groups.values()))
 
     require_some(seats)
-    published_scores, speeds = published_for(seat.subject for seat in seats)
-    options = {
-        **field.as_options(inputs),
-        "classes": classes,
-        "trust": trust,
-        **entrants.data_options(sampling),
-        "output_kind": output_kind,
-        "accuracy": accuracy and shareable_path(accuracy),
-        **request.as_options(),
-        "calls": calls or None,
-        **asked.as_options(),
-    }
-    result = Comparison(
-        verb="compare",
-        command=command_line(["compare", *field.references], options),
-        started=watch.started,
-        wall_s=watch.elapsed_s,
-        interrupted=stopped_by is not None,
-        settings={"seed": settings.seed, "allocator": engine.settings.allocator},
-        machine=machine,
-        notices=engine.notices,
-        rows=[seat.row(group) for group, seats in groups.items() for seat in seats],
-        scores=scores or measured_scores(seats) or published_scores,
-        published=speeds,
-    )
-    keep(result, destination, overwrite=overwrite, stopped_by=stopped_by)
-    return result
+    return keeper.keep(result())

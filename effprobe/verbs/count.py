@@ -1,8 +1,8 @@
 """`effprobe.count`: the parameters, FLOPs and memory access of any model."""
 
+import math
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
 from effprobe.cost.tally import Tally
 from effprobe.errors import UsageError
@@ -11,8 +11,8 @@ from effprobe.models.memory import require_memory
 from effprobe.models.reference import OnnxModel, TorchModel, resolve
 from effprobe.models.settling import Settled, settle
 from effprobe.options import MAX_SEED, whole_number
-from effprobe.report import folder
 from effprobe.report.count import FILE_NAMES, Count
+from effprobe.report.folder import OutputFolder
 
 _MOST_BATCH = 2**31
 
@@ -39,16 +39,19 @@ def count(
     if batch is not None:
         batch = whole_number("--batch", batch, 1, _MOST_BATCH)
     source = resolve(model, weights=weights, classes=classes, trust=trust)
+    folder = None
     if out is not None:
-        folder.check(Path(out).expanduser(), FILE_NAMES, overwrite=overwrite)
+        folder = OutputFolder(
+            out, FILE_NAMES, overwrite=overwrite, reads=[model, weights]
+        ).claimed()
     if isinstance(source, OnnxModel):
         if fvcore:
             raise UsageError("fvcore counts PyTorch models only. Leave --fvcore out.")
         result = _count_onnx(source, given_inputs(inputs), batch, seed)
     else:
         result = _count_torch(source, inputs, batch, seed, fvcore=fvcore)
-    if out is not None:
-        result.save(out, overwrite=overwrite)
+    if folder:
+        result._save_in(folder)
     return result
 
 
@@ -88,12 +91,19 @@ def _count_torch(
     return attempt(blank=not fvcore)
 
 
+def _deciding_values(settled: Settled, tally: Tally) -> list[str]:
+    """A made-up number or flag may be what chose a branch."""
+    made_up = [x for x in settled.inputs if x.values is None and not (x.role or x.is_sample_rate)]
+    single = [x for x in made_up if x.integral and x.name and math.prod(x.sizes) == 1]
+    return [f"a made-up {each.name}" for each in single] if tally.depends_on_values else []
+
+
 def _result(name: str, backend: str, settled: Settled, tally: Tally) -> Count:
     return Count(
         model=name,
         backend=backend,
         inputs=[str(each) for each in settled.inputs],
-        assumed=settled.assumed,
+        assumed=[*settled.assumed, *_deciding_values(settled, tally)],
         operators=tally.operators(),
         uncounted=sorted(tally.uncounted),
         depends_on_values=tally.depends_on_values,

@@ -17,13 +17,15 @@ _MODEL = Stack(pointwise(64), depth=10, size=56)
 
 def doctor(*, progress: bool = True) -> Checkup:
     """Try every backend on every device, by timing a small model against a copy of itself."""
-    with started(Settings(), (BACKENDS, ()), None, progress=progress) as engine:
+    with started(
+        Settings(), (BACKENDS, ()), Request.parse(), draws=False, progress=progress
+    ) as engine:
         machine = engine.machine()
         gpus = [f"cuda:{index}" for index in range(max(len(machine.gpus), 1))]
-        targets = Request.parse(device=["cpu", *gpus]).targets()
+        targets = engine.as_run(Request.parse(device=["cpu", *gpus]).targets())
         refusals = engine.refusals(targets)
         working = [target for target in targets if target not in refusals]
-        pairs = engine.measure([[Case(_MODEL, target)] * 2 for target in working]).whole()
+        pairs = engine.measure([[Case(_MODEL, target)] * 2 for target in working])
     checks = [_check(t, pair) for t, pair in zip(working, pairs, strict=True)]
     checks += [
         TargetCheck(target=t, problem=why) for t, why in refusals.items() if t.mode == "eager"

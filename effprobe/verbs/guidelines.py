@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
 
 from effprobe.backends.base import BACKENDS
 from effprobe.backends.targets import Request
@@ -12,13 +11,13 @@ from effprobe.guidelines.evidence import Timed
 from effprobe.guidelines.groups import FILLING_BATCH, Scope, lay_out
 from effprobe.guidelines.guideline import PAPER_DEPTH, PAPER_SIZE, Guideline
 from effprobe.options import choices, command_line
-from effprobe.report import folder
 from effprobe.report.presentable import timed_file_names
 from effprobe.report.result import Result
 from effprobe.results.records import Experiment
 from effprobe.results.target import Target
+from effprobe.timing.engine import Timings
 from effprobe.timing.plan import Settings
-from effprobe.verbs.keeping import Stopwatch, keep
+from effprobe.verbs.keeping import Keeper, Stopwatch
 from effprobe.verbs.starting import started
 
 
@@ -55,45 +54,48 @@ def guidelines(
     scope = Scope.parse(width, size, depth, quick=quick)
     settings = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=max_time)
     request = Request.of(locals(), conversions=False)
-    destination = None if out is None else Path(out).expanduser()
-    if destination:
-        folder.check(
-            destination, timed_file_names(each.name for each in chosen), overwrite=overwrite
-        )
+    options = {**scope.as_options(), **request.as_options(), **settings.as_options()}
 
-    with started(settings, (BACKENDS, ()), destination, progress=progress) as engine:
-        wanted = request.targets(default_cuda_batches=(1, FILLING_BATCH))
+    with (
+        Keeper[Result](
+            out, timed_file_names(x.name for x in chosen), overwrite=overwrite
+        ) as keeper,
+        started(settings, (BACKENDS, ()), request, draws=bool(out), progress=progress) as engine,
+    ):
+        wanted = engine.as_run(request.targets(default_cuda_batches=(1, FILLING_BATCH)))
         refusals = engine.refusals(wanted)
         notices = request.excuse(wanted, refusals)
         targets = [target for target in wanted if target not in refusals]
         machine = engine.machine()
         groups = lay_out(chosen, targets, scope, batch_given=bool(request.batch))
-        timings = engine.measure([group.comparison() for group in groups])
+        timed: list[Timed] = []
 
-    timed = [
-        Timed(group, group.rows(measurements))
-        for group, measurements in zip(groups, timings.comparisons, strict=True)
-    ]
-    options = {**scope.as_options(), **request.as_options(), **settings.as_options()}
-    result = Result(
-        verb="guidelines",
-        command=command_line(["guidelines", *named], options),
-        started=watch.started,
-        wall_s=watch.elapsed_s,
-        interrupted=timings.stopped_by is not None,
-        settings={
-            "size": scope.size,
-            "depth": scope.depth,
-            "seed": settings.seed,
-            "allocator": engine.settings.allocator,
-        },
-        machine=machine,
-        notices=[*notices, *engine.notices],
-        experiments=[_experiment(guideline, timed, targets) for guideline in chosen],
-        rows=[row for each in timed for row in each.rows],
-    )
-    keep(result, destination, overwrite=overwrite, stopped_by=timings.stopped_by)
-    return result
+        def result() -> Result:
+            return Result(
+                verb="guidelines",
+                command=command_line(["guidelines", *named], options),
+                started=watch.started,
+                wall_s=watch.elapsed_s,
+                interrupted=False,
+                settings={
+                    "size": scope.size,
+                    "depth": scope.depth,
+                    "seed": settings.seed,
+                    "allocator": engine.settings.allocator,
+                },
+                machine=machine,
+                notices=[*notices, *engine.notices],
+                experiments=[_experiment(guideline, timed, targets) for guideline in chosen],
+                rows=[row for each in timed for row in each.rows],
+            )
+
+        def take(timings: Timings) -> None:
+            timed[:] = [Timed(x, x.rows(own)) for x, own in zip(groups, timings, strict=True)]
+            keeper.follow(engine, result)
+
+        engine.measure([group.comparison() for group in groups], on_timings=take)
+
+    return keeper.keep(result())
 
 
 def _experiment(guideline: Guideline, timed: list[Timed], targets: list[Target]) -> Experiment:

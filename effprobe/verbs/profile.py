@@ -1,7 +1,7 @@
 """`effprobe.profile`: where a model's time goes, and what holds each layer back."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import ExitStack
 
 from effprobe.backends.targets import Request
 from effprobe.comparison import entrants, layout
@@ -14,14 +14,13 @@ from effprobe.layers.limits import probes_for
 from effprobe.layers.measuring import limits_of, profiles
 from effprobe.layers.profiling import Profiled
 from effprobe.options import command_line
-from effprobe.report import folder
 from effprobe.report.profile import FILE_NAMES, Profile
 from effprobe.results import statistics
 from effprobe.results.profile import Limits, ProfileRow
 from effprobe.results.records import Failure
 from effprobe.scratch import scratch_folder
 from effprobe.timing.plan import Case, Settings
-from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.keeping import AnyPath, Keeper, Stopwatch
 from effprobe.verbs.starting import started
 
 # All are loaded twice in one worker.
@@ -62,61 +61,66 @@ def profile(
             "A compiled model has no layers left to time. Use effprobe compare for it."
         )
     settings = Settings.parse(seed=seed, allocator=allocator, timeout=timeout, max_time=None)
-    destination = None if out is None else Path(out).expanduser()
 
-    with scratch_folder() as scratch:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(scratch_folder())
         field = entrants.Field.of(models, name, weights, scratch, classes=classes, trust=trust)
         subjects = field.subjects(inputs, scratch, data, preprocess)
         targets = layout.targets_for(request, subjects, _MOST_ROWS)
-        if destination:
-            folder.check(destination, FILE_NAMES, overwrite=overwrite)
+        options = {
+            **field.as_options(inputs),
+            "classes": classes,
+            "trust": trust,
+            **entrants.data_options({"data": data, "preprocess": preprocess}),
+            **request.as_options(),
+            "mode": mode and request.mode,
+            **settings.as_options(),
+        }
+        reads = [models, weights, data, preprocess]
+        keeper = Keeper[Profile](out, FILE_NAMES, overwrite=overwrite, reads=reads)
+        stack.enter_context(keeper)
         backends, libraries = field.imports(targets)
-        libraries |= clock_modules(targets)
-        with started(settings, (backends, libraries), destination, progress=progress) as engine:
-            seats = prepared_seats(engine, subjects, targets, request)
-            require_some(seats)
-            machine, ready = engine.machine(), standing(seats)
-            limits: dict[object, Limits] = {}
-            for seat in ready:
-                engine.progress("Calibrating", ready.index(seat) / len(ready))
-                if (probes := _probes(seat)) not in limits:
-                    limits[probes] = limits_of(engine, probes, machine, again=calibrate)
-            engine.progress("Profiling", 0.0)
-            outcomes = dict(
-                zip(map(id, ready), profiles(engine, [x.case for x in ready]), strict=True)
+        imports = backends, libraries | clock_modules(targets)
+        engine = stack.enter_context(
+            started(settings, imports, request, draws=bool(out), progress=progress)
+        )
+        seats = prepared_seats(engine, subjects, targets, request)
+        require_some(seats)
+        machine, ready = engine.machine(), standing(seats)
+        limits: dict[object, Limits] = {}
+        for seat in ready:
+            engine.progress("Calibrating", ready.index(seat) / len(ready))
+            if (probes := _probes(seat)) not in limits:
+                limits[probes] = limits_of(engine, probes, machine, again=calibrate)
+        profiled: dict[int, Profiled] = {}
+
+        def result() -> Profile:
+            ordered = sorted(seats, key=lambda seat: seat.failure is not None)
+            ordered[0].baseline = True
+            return Profile(
+                verb="profile",
+                command=command_line(["profile", *field.references], options),
+                started=watch.started,
+                wall_s=watch.elapsed_s,
+                interrupted=False,
+                settings={"seed": settings.seed, "allocator": engine.settings.allocator},
+                machine=machine,
+                notices=engine.notices,
+                rows=[_row(x, seats, profiled.get(id(x)), limits.get(_probes(x))) for x in ordered],
+                published=published_shares(seat.subject for seat in seats),
             )
 
-    for seat in ready:
-        if isinstance(failure := outcomes[id(seat)], Failure):
-            seat.failure = failure
+        keeper.follow(engine, result)
+        engine.progress("Profiling", 0.0)
+        for position, found in profiles(engine, [seat.case for seat in ready]):
+            if isinstance(found, Failure):
+                ready[position].failure = found
+                profiled.clear()  # the others start again, to meet the same machine
+            else:
+                profiled[id(ready[position])] = found
+
     require_some(seats)
-    standing(seats)[0].baseline = True
-    options = {
-        **field.as_options(inputs),
-        "classes": classes,
-        "trust": trust,
-        **entrants.data_options({"data": data, "preprocess": preprocess}),
-        **request.as_options(),
-        "mode": mode and request.mode,
-        **settings.as_options(),
-    }
-    result = Profile(
-        verb="profile",
-        command=command_line(["profile", *field.references], options),
-        started=watch.started,
-        wall_s=watch.elapsed_s,
-        interrupted=False,
-        settings={"seed": settings.seed, "allocator": engine.settings.allocator},
-        machine=machine,
-        notices=engine.notices,
-        rows=[
-            _row(seat, seats, outcomes.get(id(seat)), limits.get(_probes(seat)))
-            for seat in sorted(seats, key=lambda seat: seat.failure is not None)
-        ],
-        published=published_shares(seat.subject for seat in seats),
-    )
-    keep(result, destination, overwrite=overwrite, stopped_by=None)
-    return result
+    return keeper.keep(result())
 
 
 def _probes(seat: Seat) -> tuple[Case, ...]:
@@ -124,7 +128,7 @@ def _probes(seat: Seat) -> tuple[Case, ...]:
 
 
 def _row(
-    seat: Seat, seats: Sequence[Seat], found: Profiled | Failure | None, limits: Limits | None
+    seat: Seat, seats: Sequence[Seat], found: Profiled | None, limits: Limits | None
 ) -> ProfileRow:
     label = [seat.subject.name] * (len({x.subject.name for x in seats}) > 1)
     label += [seat.asked.label([x.asked for x in seats])]
@@ -139,7 +143,7 @@ def _row(
         cost=seat.prepared.cost,
         failure=seat.failure,
     )
-    if not isinstance(found, Profiled):
+    if found is None:
         return row
     replicates = [found.replicate]
     measured = {

@@ -9,12 +9,14 @@ from typing import Any
 from effprobe.comparison.accuracy import read_scores
 from effprobe.errors import UsageError
 from effprobe.report.comparison import Comparison
+from effprobe.report.folder import OutputFolder
 from effprobe.report.history import History
-from effprobe.report.loading import Saved, load
+from effprobe.report.loading import Saved, load, result_file
 from effprobe.report.result import Result
 from effprobe.report.side_by_side import SideBySide
 from effprobe.report.vetting import Vetting
 from effprobe.results.privacy import shareable_path
+from effprobe.results.storage import RESULT_FILE
 
 Given = str | PathLike[str] | Saved
 
@@ -46,7 +48,13 @@ def report(
         command = f"{result.command} --accuracy {shlex.quote(shareable_path(accuracy))}"
         result = result.model_copy(update={"scores": scores, "command": command})
     if out is not None:
-        result.save(out, overwrite=overwrite)
+        sources = [result_file(each) for each in given if isinstance(each, str | PathLike)]
+        folder = OutputFolder(
+            out, result._file_names(), overwrite=overwrite, reads=[sources, accuracy]
+        )
+        if result is loaded[0] and folder.is_input(RESULT_FILE):  # it is drawn again where it is
+            folder.adopt(RESULT_FILE)
+        result._save_in(folder.claimed())
     return result
 
 

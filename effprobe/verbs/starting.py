@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib import import_module
-from pathlib import Path
 
+from effprobe.backends.targets import Request
 from effprobe.report.progress import progress_bar
+from effprobe.system import usable_cpus
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
 from effprobe.verbs import turns
@@ -22,13 +23,15 @@ class _Rehearsed(Exception):
 def started(
     settings: Settings,
     imports: tuple[Iterable[str], Iterable[str]],
-    destination: Path | None,
+    request: Request,
     *,
+    draws: bool,
     progress: bool,
 ) -> Iterator[Engine]:
     """`imports` are the backends and the libraries that its workers need."""
     if _REHEARSING.get():
         raise _Rehearsed
+    request.require_cores(usable_cpus())  # not before: a sweep's entry may run elsewhere
     with (
         turns.timing() as notices,
         progress_bar(shown=progress) as on_progress,
@@ -36,8 +39,10 @@ def started(
     ):
         engine.notices += notices
         # The supervisor takes seconds to import the runtimes, so do our own imports now.
-        for name in ("scipy.stats", "pandas", *["matplotlib.figure"] * bool(destination)):
-            import_module(name)
+        import_module("scipy.stats")
+        import_module("pandas")
+        if draws:
+            import_module("matplotlib.figure")
         yield engine
 
 

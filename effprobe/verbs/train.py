@@ -11,12 +11,12 @@ from effprobe.backends.targets import Request
 from effprobe.comparison.entrants import reference_to
 from effprobe.data.image_sets import read_data
 from effprobe.errors import UsageError
-from effprobe.models.files import file_named
 from effprobe.options import MAX_SEED, command_line, number, whole_number
 from effprobe.report.progress import progress_bar
 from effprobe.report.text import printable
 from effprobe.report.training import Training, epoch_line
-from effprobe.results.privacy import anonymous, shareable_path
+from effprobe.results.privacy import shareable_name, shareable_path
+from effprobe.system import usable_cpus
 from effprobe.training.batches import Batches, some_of
 from effprobe.training.loop import Trainer
 from effprobe.training.networks import student_of, teacher_of
@@ -61,6 +61,7 @@ def train(
     watch = Stopwatch()
     request = Request.parse(device=device, precision=precision, threads=threads)
     target, seed = request.one_target("train", "torch"), whole_number("--seed", seed, 0, MAX_SEED)
+    request.require_cores(usable_cpus())
     if beta is not None and teacher is None:
         raise UsageError("--beta weighs attention transfer, so it needs --teacher.")
     strength = _BETA if beta is None else number("--beta", beta, 0, 1e9)
@@ -95,7 +96,7 @@ def train(
             target.precision,
             strength,
         )
-        name = printable(anonymous(student.name))
+        name = printable(shareable_name(student.name))
         options = {
             "data": shareable_path(data),
             "teacher": teacher and shareable_path(teacher),
@@ -104,10 +105,10 @@ def train(
             "weights": weights and shareable_path(weights),
             "trust": trust,
             "recipe": recipe,
-            **given,
+            **request.as_options(),
+            **given,  # after the target's, whose batch is not the recipe's
             "no_augment": not augment,
             "images": images,
-            **request.as_options(),
             "seed": seed or None,
         }
         command = command_line(["train", reference_to(model, name)], options)
@@ -123,11 +124,10 @@ def train(
             "--seed": seed,
         }
         destination = Path(out or _usual_folder(name, taught=bool(tutor))).expanduser()
-        sources = [file for each in (model, teacher, weights) if (file := file_named(each))]
-        saving = Saving(destination, student, batches, trainer, identity, command)
+        saving = Saving(student, batches, trainer, identity, command)
         if ranks.leads:
             stack.enter_context(turns.training_in(destination))
-        resumed = saving.take_up(sources, overwrite=overwrite)
+        resumed = saving.take_up(destination, [model, teacher, weights], overwrite=overwrite)
         _run(trainer, saving, shown=progress and ranks.leads)
         result = Training(
             verb="train",
@@ -156,7 +156,7 @@ def train(
             epochs=trainer.epochs,
         )
         if ranks.leads:
-            result.save(destination, overwrite=True)
+            result._save_in(saving.folder)
     return result.kept_in(destination if ranks.leads else None)
 
 

@@ -17,7 +17,6 @@ from effprobe.models.git import current_commit
 from effprobe.models.reference import OnnxModel
 from effprobe.models.subject import Subject
 from effprobe.options import choices, command_line
-from effprobe.report import folder
 from effprobe.report.vetting import FILE_NAMES, Vetting
 from effprobe.results.privacy import shareable_path
 from effprobe.results.target import Target
@@ -25,7 +24,7 @@ from effprobe.scratch import scratch_folder
 from effprobe.system import has_glibc
 from effprobe.timing.engine import Engine
 from effprobe.timing.plan import Settings
-from effprobe.verbs.keeping import AnyPath, Stopwatch, keep
+from effprobe.verbs.keeping import AnyPath, Keeper, Stopwatch
 from effprobe.verbs.starting import started
 from effprobe.vet import asking, budgets, checks, findings
 from effprobe.vet.advising import advise
@@ -53,7 +52,7 @@ def vet(
     The keywords are the command line's options. A gate that fails raises nothing: see `passed`.
     """
     watch = Stopwatch()
-    asked, config_file = asking.merged(options, config)
+    asked, config_file = asking.merged(model, options, config)
     request = Request.of(asked)
     given = Settings.parse(**{x: asked[x] for x in ("seed", "allocator", "timeout", "max_time")})
     settings = replace(given, max_time_s=given.max_time_s or _MAX_TIME_S, whole_models=True)
@@ -61,73 +60,82 @@ def vet(
     criteria = Criteria.parse(asked)
     codes = {code.lower(): code for code in (*findings.CODES, *checks.WAIVABLE)}
     ignored = [codes[word] for word in choices("--ignore", asked["ignore"], list(codes))]
-    destination = None if out is None else Path(out).expanduser()
 
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
         field, subjects = cast(model, asked, scratch)
         timed = [subjects[role] for role in ("baseline", "model") if role in subjects]
         target = _target(request, timed)
-        if destination:
-            folder.check(destination, FILE_NAMES, overwrite=overwrite)
+        keeper = Keeper[Vetting](out, FILE_NAMES, overwrite=overwrite, reads=[model, asked])
+        stack.enter_context(keeper)
         compiles = asked["explore"] and not subjects["model"].onnx_file
         if target.mode == "compile" or compiles:
             settings = settings.for_compiling()
         backends, libraries = field.imports([target])
         imports = set(BACKENDS) if compiles else backends, libraries | clock_modules([target])
-        engine = stack.enter_context(started(settings, imports, destination, progress=progress))
+        engine = stack.enter_context(
+            started(settings, imports, request, draws=bool(out), progress=progress)
+        )
         unpinned = None
         if has_glibc() and not target.on_cuda and findings.PAGE_FAULTS not in ignored:
             # Started now, so that its imports are over before anything is timed.
             system = replace(settings, allocator="system")
             unpinned = stack.enter_context(Engine(system, None, backends, libraries))
         _require_target(engine, target)
-        machine = engine.machine()
         *others, seat = seats = prepared_seats(engine, timed, [target], request)
         original = staged_original(engine, subjects.get("original"), seat, request)
         gating = Gating(engine, seat, next(iter(others), None), original, limits, criteria, ignored)
-        gates, answers = gating.gates()
-        ran = bool(seat.measurement.latency_ms)
-        found, costless, notices = (
-            advise(engine, unpinned, seat, ignored, scratch) if ran else ([], [], [])
-        )
-        exploration = explore(gating, request) if ran and asked["explore"] else None
+        references = dict(zip(subjects, field.references, strict=True))
+        repeated = {
+            **{role: references.get(role) for role in ROLES},
+            "weights": asked["weights"] and shareable_path(asked["weights"]),
+            "input": field.as_options(asked["inputs"])["input"],
+            **data_options(asked),
+            **{x: asked[x] for x in ("classes", "trust", *budgets.OPTIONS, *_CRITERIA, "explore")},
+            "ignore": ignored,
+            **request.as_options(),
+            **given.as_options(),
+        }
+        machine, commit = engine.machine(), current_commit(Path.cwd())
+        advice: dict[str, Any] = {"findings": [], "costless": []}
 
-    references = dict(zip(subjects, field.references, strict=True))
-    repeated = {
-        **{role: references.get(role) for role in ROLES},
-        "weights": asked["weights"] and shareable_path(asked["weights"]),
-        "input": field.as_options(asked["inputs"])["input"],
-        **data_options(asked),
-        **{x: asked[x] for x in ("classes", "trust", *budgets.OPTIONS, *_CRITERIA, "explore")},
-        "ignore": ignored,
-        **request.as_options(),
-        **given.as_options(),
-    }
-    result = Vetting(
-        verb="vet",
-        command=command_line(["vet", references["model"]], repeated),
-        started=watch.started,
-        wall_s=watch.elapsed_s,
-        interrupted=False,
-        settings={
-            "seed": settings.seed,
-            "allocator": engine.settings.allocator,
-            **({"config": shareable_path(config_file)} if config_file else {}),
-        },
-        machine=machine,
-        notices=[*notices, *engine.notices],
-        rows=[replace(each, label=each.subject.name).row("vet") for each in seats],
-        gates=gates,
-        speed_only=seat.subject.random_weights or not {x.code for x in gates} & _ANSWER_GATES,
-        answers=answers,
-        commit=current_commit(Path.cwd()),
-        findings=found,
-        costless=costless,
-        exploration=exploration,
-    )
-    keep(result, destination, overwrite=overwrite, stopped_by=None)
-    return result
+        def result() -> Vetting:
+            gates = gating.gates()
+            on_answers = {gate.code for gate in gates} & _ANSWER_GATES
+            return Vetting(
+                verb="vet",
+                command=command_line(["vet", references["model"]], repeated),
+                started=watch.started,
+                wall_s=watch.elapsed_s,
+                interrupted=False,
+                settings={
+                    "seed": settings.seed,
+                    "allocator": engine.settings.allocator,
+                    **({"config": shareable_path(config_file)} if config_file else {}),
+                },
+                machine=machine,
+                notices=engine.notices,
+                rows=[replace(each, label=each.subject.name).row("vet") for each in seats],
+                gates=gates,
+                speed_only=seat.subject.random_weights or not on_answers,
+                answers=gating.answers,
+                commit=commit,
+                **advice,
+            )
+
+        gating.check()
+        keeper.follow(engine, result)
+        gating.time()
+        if seat.measurement.latency_ms:
+            engine.on_finished_work()
+            advice["findings"], advice["costless"] = advise(
+                engine, unpinned, seat, ignored, scratch
+            )
+            if asked["explore"]:
+                engine.on_finished_work()
+                advice["exploration"] = explore(gating, request)
+
+    return keeper.keep(result())
 
 
 def assert_fit(model: object, **options: Any) -> Vetting:

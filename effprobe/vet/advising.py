@@ -5,7 +5,7 @@ from pathlib import Path
 
 from effprobe.comparison.layout import Seat
 from effprobe.errors import CannotRun
-from effprobe.layers.measuring import profiles
+from effprobe.layers.measuring import profile_of
 from effprobe.results.records import Failure
 from effprobe.results.vetting import Advice
 from effprobe.timing.engine import Engine
@@ -16,8 +16,8 @@ from effprobe.vet.remedies import remedies_for
 
 def advise(
     engine: Engine, unpinned: Engine | None, seat: Seat, ignored: Collection[str], scratch: Path
-) -> tuple[list[Advice], list[Advice], list[str]]:
-    """What matters, what costs nothing here, and why a part is missing. No gate rests on these."""
+) -> tuple[list[Advice], list[Advice]]:
+    """What matters, and what costs nothing here. No gate rests on it, so a fault is a notice."""
     sources: dict[str, Callable[[], list[Advice | None]]] = {
         "layers": lambda: _on_layers(engine, seat, ignored, scratch),
         findings.INITIALIZERS: lambda: [surroundings.initializers_as_inputs(engine, seat, scratch)],
@@ -25,17 +25,17 @@ def advise(
             [surroundings.page_faults(engine, unpinned, seat)] if unpinned else []
         ),
     }
-    found, notices = [], []
+    found = []
     for topic, source in sources.items():
         try:
             found += (
                 [] if topic in ignored else [x for x in source() if x and x.code not in ignored]
             )
         except CannotRun as error:
-            notices.append(f"There are no findings on {topic.lower()}. {error}")
+            engine.notices.append(f"There are no findings on {topic.lower()}. {error}")
     found.sort(key=lambda each: -each.stake_ms)
     cut = sum(findings.matters(each.stake_ms, seat.measurement.latency_ms or 0) for each in found)
-    return found[:cut], found[cut:], notices
+    return found[:cut], found[cut:]
 
 
 def _on_layers(
@@ -47,7 +47,7 @@ def _on_layers(
     if target.mode == "compile":
         raise CannotRun("A compiled model has none left to time. Vet it in eager mode for those.")
     engine.progress("Profiling", 0.0)
-    (profiled,) = profiles(engine, [Case(seat.subject, target)])
+    profiled = profile_of(engine, Case(seat.subject, target))
     if isinstance(profiled, Failure):
         raise CannotRun(profiled.detail)
     # The profiler slows small layers, and a stake must never pass the latency that it is part of.

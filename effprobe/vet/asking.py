@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from effprobe.errors import UsageError
+from effprobe.models import git
+from effprobe.models.builtin import catalog
+from effprobe.models.files import FileKind, file_named, kind_of
 from effprobe.models.user_code import FUNCTION
 from effprobe.option_files import keywords_from, read_toml, relative_to
-from effprobe.options import suggestion
+from effprobe.options import listed, suggestion
 
 
 class VetOptions(TypedDict, total=False):
@@ -60,11 +63,12 @@ DEFAULTS: dict[str, Any] = dict.fromkeys(VetOptions.__annotations__) | {
 }
 _PROJECT = "pyproject.toml"
 _HEADING = ["tool", "effprobe", "vet"]
-_ZOOS = ("hf:", "timm:", "torchvision:")
+_MAY_NAME_CODE = ("baseline", "original", "weights", "preprocess", "metric")
+_FILES_WITH_CODE = (FileKind.PICKLE, FileKind.EXPORTED, FileKind.TORCHSCRIPT)
 
 
 def merged(
-    given: Mapping[str, Any], config: str | PathLike[str] | Literal[False] | None
+    model: object, given: Mapping[str, Any], config: str | PathLike[str] | Literal[False] | None
 ) -> tuple[dict[str, Any], Path | None]:
     """What is given wins over the file. Also returns the file, if it had a say."""
     for name in given.keys() - DEFAULTS.keys():
@@ -72,6 +76,9 @@ def merged(
     path = Path(config).expanduser() if config else None if config is False else _nearest_project()
     stored = _stored(path, named=bool(config)) if path else {}
     own = {name: value for name, value in given.items() if value is not None}
+    if path and not config:
+        stored = {name: x for name, x in stored.items() if name not in (*own, "trust")}
+        _refuse_code(stored, path, model, trusted=bool(own.get("trust")))
     return DEFAULTS | stored | own, path if stored else None
 
 
@@ -98,10 +105,7 @@ def _stored(path: Path, *, named: bool) -> dict[str, Any]:
         raise UsageError(
             f"{path} has no options. Put them at its top, or under [tool.effprobe.vet]."
         )
-    options = keywords_from(table, DEFAULTS, str(path))
-    if not named:
-        _refuse_code(options, path)
-    return relative_to(path.parent, options)
+    return relative_to(path.parent, keywords_from(table, DEFAULTS, str(path)))
 
 
 def _refuse_stray_options(table: Mapping[str, Any], heading: list[str], path: Path) -> None:
@@ -125,13 +129,27 @@ def _is_option(key: str) -> bool:
     return key.strip().lower().replace("-", "_") in {*DEFAULTS, "input"}
 
 
-def _refuse_code(options: Mapping[str, Any], path: Path) -> None:
-    """Nobody named this file, so nothing in it may run."""
-    for name in ("preprocess", "metric"):
-        if FUNCTION.fullmatch(text := str(options.get(name))) and not text.startswith(_ZOOS):
-            raise UsageError(
-                f"{path} names code to run, in {name}. If you trust it, add --config {path}."
-            )
+def _refuse_code(options: Mapping[str, Any], path: Path, model: object, *, trusted: bool) -> None:
+    """Nobody named this file, so nothing that it names may run."""
+    for name in _MAY_NAME_CODE:
+        for text in (str(each).strip() for each in listed(options.get(name))):
+            # A commit stands for the model as it is there.
+            named = str(model) if text.lower().startswith(git.PREFIX) else text
+            if _can_run_code(named.strip(), trusted=trusted):
+                raise UsageError(
+                    f"{path} names code to run, in {name}. If you trust it, add --config {path}."
+                )
+
+
+def _can_run_code(text: str, *, trusted: bool) -> bool:
+    """The user's --trust is for what they named themselves."""
+    zoo = text.partition(":")[0].lower()
+    if file := file_named(text):
+        return trusted and kind_of(file) in _FILES_WITH_CODE
+    if zoo == "hf" or os.path.isdir(text):  # noqa: PTH112
+        return trusted
+    is_known = zoo in ("timm", "torchvision") or catalog.find(text)
+    return bool(FUNCTION.fullmatch(text)) and not is_known
 
 
 def _below(table: Mapping[str, Any], name: str) -> dict[str, Any]:

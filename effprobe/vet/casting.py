@@ -68,7 +68,7 @@ def staged_original(
     elif _leaves_inputs_out(original.given, len(ours)):
         original = replace(original, given=_shapes_for(original, ours))
     try:
-        (staged,) = engine.stage([original], batches)
+        (staged,) = engine.stage([original], batches, on_cuda=seat.asked.on_cuda)
     except UsageError as error:
         raise UsageError(f"The original, {original.name}: {error}") from None
     if isinstance(staged, Failure):

@@ -14,7 +14,8 @@ from effprobe.checks.tensors import distance
 from effprobe.data.dataset import DatasetSamples
 from effprobe.data.generated import Generated
 from effprobe.data.samples import Arrays, Batch
-from effprobe.errors import described
+from effprobe.errors import described, show_traceback_if_verbose
+from effprobe.models.caches import is_cache
 from effprobe.models.inputs import BATCH, Input, arrays
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.settling import with_batch_named
@@ -67,7 +68,7 @@ def _symbols(subject: Subject, backend: str, seed: int) -> list[_Symbol]:
                 own.spellings.add(spelling)
                 own.axes.append((position, axis))
     # Sizes that follow from each other, as in "past + sequence", cannot change one at a time.
-    tied = any("+" in name for name in found)
+    tied = any("+" in name for name in found) or any(map(is_cache, stated))
     return [symbol for symbol in found.values() if symbol.name == BATCH or not tied]
 
 
@@ -88,6 +89,7 @@ def _at_another_size(
         try:
             outputs = check.model.call(values)
         except Exception as error:
+            show_traceback_if_verbose()
             problem = anonymous(described(error))
             continue
         if not all(map(is_finite, outputs.values())):

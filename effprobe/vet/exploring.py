@@ -5,20 +5,30 @@ from dataclasses import replace
 from typing import get_args
 
 from effprobe.backends.base import BACKENDS, original_target
-from effprobe.backends.export import graph_path
+from effprobe.backends.export import graph_path, was_traced
 from effprobe.backends.targets import Request, contradiction
 from effprobe.comparison.layout import Seat, unfit
 from effprobe.comparison.measuring import measure
 from effprobe.comparison.preparing import seated
+from effprobe.errors import CannotRun, UsageError
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.results.records import Failure
 from effprobe.results.target import Mode, Precision, Target
 from effprobe.results.vetting import Exploration, Trial
 from effprobe.vet.gating import Gating
-from effprobe.vet.recipes import code_for
+from effprobe.vet.recipes import Conversion, code_for
 
 
-def explore(gating: Gating, request: Request) -> Exploration:
+def explore(gating: Gating, request: Request) -> Exploration | None:
+    """No gate rests on this, so a failure is a notice."""
+    try:
+        return _explore(gating, request)
+    except (CannotRun, UsageError) as error:
+        gating.engine.notices.append(f"Other settings could not be explored. {error}")
+        return None
+
+
+def _explore(gating: Gating, request: Request) -> Exploration:
     engine, model = gating.engine, gating.model
     others = _other_settings(model)
     refused = engine.refusals(others)
@@ -32,8 +42,7 @@ def explore(gating: Gating, request: Request) -> Exploration:
     pace = replace(engine.settings, max_time_s=None)
 
     def timed(rivals: list[Seat]) -> list[Trial]:
-        if stopped_by := measure(engine, [[current, *rivals]], pace):
-            raise stopped_by
+        measure(engine, [[current, *rivals]], pace)
         return [
             trials[x.asked].model_copy(
                 update={"ratio": x.measurement.ratio, "problem": x.failure and x.failure.detail}
@@ -48,18 +57,14 @@ def explore(gating: Gating, request: Request) -> Exploration:
         (seat,) = (each for each in fit if labels[each.asked] == trial.label)
         (again,) = timed([seat])
         if again.ratio and again.ratio.verdict == "faster":
-            code = code_for(
-                seat.asked,
-                from_file=bool(model.subject.onnx_file),
-                static=_is_static(seat, engine.settings.seed),
-            )
+            code = code_for(seat.asked, _conversion(seat, engine.settings.seed))
             return Exploration(trials=ranked, best=again, code=code)
     return Exploration(trials=ranked)
 
 
 def _other_settings(model: Seat) -> list[Target]:
     now, inputs = model.asked, model.settled.inputs if model.settled else []
-    images = any(len(each.sizes) == 4 for each in inputs)
+    images = any(len(each.sizes) in (4, 5) for each in inputs)
     precisions = [now.precision] if model.subject.stored_precision else get_args(Precision)
     found = []
     for backend, mode, precision, last in itertools.product(
@@ -76,11 +81,20 @@ def _other_settings(model: Seat) -> list[Target]:
     return found
 
 
-def _is_static(seat: Seat, seed: int) -> bool:
-    """How it was quantized, if it was."""
-    exact = seat.case.target.model_copy(update={"precision": "fp32"})
-    quantized = seat.asked.precision == "int8"
-    return quantized and OnnxFile.read(graph_path(seat.subject, exact, seed)).mostly_convs
+def _conversion(seat: Seat, seed: int) -> Conversion:
+    target, subject = seat.case.target, seat.subject
+    if target.backend == "torch":
+        return Conversion()
+    quantized = target.precision == "int8"
+    exact = target.model_copy(update={"precision": "fp32"}) if quantized else target
+    file = OnnxFile.read(graph_path(subject, exact, seed))
+    return Conversion(
+        from_file=bool(subject.onnx_file),
+        traced=was_traced(file.path),
+        varying=tuple(each.varying for each in subject.inputs(target.batch)),
+        static=quantized and file.mostly_convs,
+        opset=file.opset,
+    )
 
 
 def _checked(gating: Gating, seat: Seat, label: str) -> Trial:

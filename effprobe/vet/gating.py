@@ -1,7 +1,7 @@
 """Takes a model through every gate."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from effprobe.checks import gates as answer_checks
@@ -26,10 +26,13 @@ from effprobe.vet.references import relatives_of
 # Of --max-time, what the calls for a p99 may take in the first look.
 _SHARE_FOR_P99 = 0.3
 _TIMING_GATES = ("latency", "p99", "throughput")
+_STOPPED = "The run was stopped before its timing was over."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gating:
+    """`check`, and then `time`. After the first, `gates` tells of all that is known so far."""
+
     engine: Engine
     model: Seat
     baseline: Seat | None
@@ -38,15 +41,27 @@ class Gating:
     budgets: Budgets
     criteria: Criteria
     waived: Collection[str]
+    _found: Examined | None = None
+    _answer_gates: Sequence[Gate] = ()
+    _is_finished: bool = False
 
-    def gates(self) -> tuple[list[Gate], Answers | None]:
-        model = self.model
+    def check(self) -> None:
         self._require_like_work()
-        examined, checked = self._check_outputs()
+        self._found, self._answer_gates = self._check_outputs()
+
+    def time(self) -> None:
+        if self._found and not self.model.failure:
+            inspect(self.engine, [self.model])
+            self._time(self._found.checked.call_ms, self.budgets.without(self._doubts(self._found)))
+        self._is_finished = True
+
+    @property
+    def answers(self) -> Answers | None:
+        return self._found.checked.answers if self._found else None
+
+    def gates(self) -> list[Gate]:
+        model, examined = self.model, self._found
         doubts = self._doubts(examined) if examined else {}
-        if examined and not model.failure:
-            inspect(self.engine, [model])
-            self._time(examined.checked.call_ms, self.budgets.without(doubts))
         timed = model.measurement.replicates if model.measurement.latency_ms else None
         budgeted = [
             *(self.budgets.timing_gates(timed, model.case.target.batch) if timed else []),
@@ -55,9 +70,11 @@ class Gating:
         if model.measurement.ratio is None:  # the baseline fell, and left it beside itself
             budgeted = [gate for gate in budgeted if gate.code != "slowdown"]
         budgeted = [_doubted(gate, doubts.get(gate.code)) for gate in budgeted]
-        gates = [*budgeted, *self.budgets.unmeasured(budgeted), *self._running(), *checked]
-        answers = examined.checked.answers if examined else None
-        return [gate for gate in gates if gate.code not in self.waived], answers
+        gates = [*budgeted, *self.budgets.unmeasured(budgeted), *self._running()]
+        gates += self._answer_gates
+        if not self._is_finished:
+            gates.append(Gate(code="finished", status="undecided", evidence=_STOPPED))
+        return [gate for gate in gates if gate.code not in self.waived]
 
     def examined(self, target: Target) -> tuple[Examined, list[Gate]] | Failure:
         """The model's answers on a target, and the gates on them."""
@@ -111,8 +128,7 @@ class Gating:
             passed = {
                 "export": model.prepared.export_ms and f"To ONNX in {target.precision}.",
                 "runs": f"Through {target.backend} on {target.device}.",
-                "placement": placed
-                and "At most the kinds of node that work out shapes are on the CPU.",
+                "placement": placed and "Only nodes that work out sizes are on the CPU.",
             }
             gates = [Gate(code=k, status="pass", evidence=str(x)) for k, x in passed.items() if x]
         if baseline and baseline.failure:
@@ -161,8 +177,8 @@ class Gating:
             affordable = _SHARE_FOR_P99 * 1e3 * (settings.max_time_s or 0) / call_ms
             settings = replace(settings, calls=min(CALLS_FOR_P99, round(affordable)))
         seats = [*filter(None, [self.baseline]), model]
-        if not model.failure and (stopped_by := measure(self.engine, [seats], settings)):
-            raise stopped_by
+        if not model.failure:
+            measure(self.engine, [seats], settings)
 
 
 def _doubted(gate: Gate, why: str | None) -> Gate:

@@ -65,9 +65,7 @@ def remedies_for(
     engine.run(_write, ([chain for pair in pairs for chain in pair], target))
     cases = [[Case(chain, target) for chain in pair] for pair in pairs]
     pace = Settings(engine.settings.seed, engine.settings.allocator, max_time_s=0)
-    for (code, shape, other), (_, timed) in zip(
-        trials, engine.measure(cases, pace).whole(), strict=True
-    ):
+    for (code, shape, other), (_, timed) in zip(trials, engine.measure(cases, pace), strict=True):
         if timed.ratio and timed.ratio.low and timed.ratio.high:
             flops = other.madds / shape.madds
             low, value, high = (

@@ -48,7 +48,7 @@ def initializers_as_inputs(engine: Engine, seat: Seat, scratch: Path) -> Advice 
     list(engine.stream(_write_without, (subject.onnx_file, mended)))
     twin = replace(subject, name=f"{subject.name} mended", source=OnnxModel(subject.name, mended))
     cases = [Case(each, seat.case.target) for each in (subject, twin)]
-    ((_, timed),) = engine.measure([cases], replace(engine.settings, max_time_s=0)).whole()
+    ((_, timed),) = engine.measure([cases], replace(engine.settings, max_time_s=0))
     if not (ratio := timed.ratio):
         return None
     return Advice(

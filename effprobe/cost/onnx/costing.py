@@ -1,9 +1,17 @@
 """Writes down what one ONNX node costs, once the shapes around it are known."""
 
-from effprobe.cost import custom
+from math import prod
+
+from effprobe.cost import custom, formulas
 from effprobe.cost.formulas import ELEMENT_KINDS, Work
-from effprobe.cost.onnx import kinds
-from effprobe.cost.onnx.products import PACKED_WEIGHTS, PRODUCTS, Node
+from effprobe.cost.onnx import classical, kinds
+from effprobe.cost.onnx.products import (
+    EXPERT_LAYERS,
+    PACKED_WEIGHTS,
+    PRODUCTS,
+    Node,
+    expert_numbers,
+)
 from effprobe.cost.onnx.steps import Step
 from effprobe.cost.onnx.values import Value
 from effprobe.cost.tally import Tally
@@ -40,6 +48,8 @@ class Costing:
                 continue
             selected = slot in kinds.SELECTING.get(step.op, ())
             size = value.bytes_of(outputs[0].size) if selected else value.nbytes
+            if step.op in EXPERT_LAYERS and slot > 1 and value.shape:
+                size = size * _experts_read(step, given[0], value.shape[0]) // value.shape[0]
             if value.static:
                 weight_bytes += size
             else:
@@ -50,8 +60,20 @@ class Costing:
         if conv:
             self.convs[len(tally.rows)] = conv
         params = self._new_params(step, inputs)
+        if stored := classical.stored_numbers(step.op, step.attributes):
+            params += stored
+            weight_bytes += 4 * stored
         row = (step.node.op_type, kind, params, madds, element_ops, activation_bytes, weight_bytes)
         tally.rows.append((step.module, *row))
+
+    def add_idle(self, step: Step, inputs: list[Value | None]) -> Value:
+        """A node that never runs has only parameters. Returns what stands for its outputs."""
+        output = Value(static=all(each.static for each in inputs if each))
+        if output.static and step.op in kinds.KINDS:
+            output.sources = tuple(x for value in _learned(step, inputs) for x in value.sources)
+        elif params := self._new_params(step, inputs):
+            self.tally.add_unused(step.module, params)
+        return output
 
     def _work(self, step: Step, inputs: list[Value | None], outputs: list[Value]) -> Work:
         given = [each for each in inputs if each]
@@ -59,6 +81,8 @@ class Costing:
             if step.op in custom.FORMULAS:
                 taken, made = ([x and x.shape for x in side] for side in (inputs, outputs))
                 return custom.apply_formula(step.op, custom.Call(taken, made, step.attributes))
+            if step.op in classical.FORMULAS:
+                return classical.FORMULAS[step.op](Node(inputs, (), step.attributes))
             if step.op in PRODUCTS and outputs[0].known:
                 return PRODUCTS[step.op].work(Node(inputs, outputs[0].sizes, step.attributes))
             if not all(each.known for each in outputs):
@@ -81,8 +105,12 @@ class Costing:
                 ):
                     continue
                 self._counted.add(source)
-                packed = step.op in PACKED_WEIGHTS and value is inputs[1]
-                params += step.attributes["K"] * step.attributes["N"] if packed else source.size
+                if step.op in PACKED_WEIGHTS and value is inputs[1]:
+                    params += step.attributes["K"] * step.attributes["N"]
+                elif step.op in EXPERT_LAYERS:
+                    params += expert_numbers(source, step.attributes)
+                else:
+                    params += source.size
         return params
 
     @staticmethod
@@ -100,6 +128,11 @@ class Costing:
 
 def may_be_a_parameter(value: Value) -> bool:
     return bool(value.shape) and value.dtype not in _INDEX_TYPES
+
+
+def _experts_read(step: Step, tokens: Value, experts: int) -> int:
+    choices = prod((tokens.shape or ())[:-1]) * step.attributes.get("k", 1)
+    return formulas.experts_read(choices, experts)
 
 
 def _learned(step: Step, inputs: list[Value | None]) -> list[Value]:

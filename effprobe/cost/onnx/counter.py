@@ -1,7 +1,7 @@
 """Counts an ONNX graph by following shapes. A node runs only if a shape depends on it."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +17,19 @@ from effprobe.cost.tally import Tally
 from effprobe.errors import UsageError
 from effprobe.models.inputs import Input, array, sequence_length
 from effprobe.models.onnx_file import OnnxFile
-from effprobe.models.onnx_proto import messages
+from effprobe.models.onnx_proto import TYPES, messages
 from effprobe.results.counts import ConvShape, Operator
 
 Scope = ChainMap[str, Value]
 
 MOST_NODES = 1_000_000
 MOST_NESTING = 64
+
+# More than any list of sizes holds.
+_MAX_SIZES = 64
+
+Listener = Callable[[Step, list[Value | None], list[Value]], None]
+"""Hears each ordinary node that runs, with its inputs and outputs."""
 
 
 def count(file: OnnxFile, inputs: list[Input], seed: int) -> Tally:
@@ -57,6 +63,28 @@ def count_by_node(file: OnnxFile, inputs: list[Input], seed: int) -> list[Visit]
     ]
 
 
+def size_nodes_of(file: OnnxFile, inputs: list[Input], seed: int) -> list[tuple[str, str, bool]]:
+    """The name and the operator of each node, and whether it only works out sizes.
+
+    A node in a branch that is not taken does no work.
+    """
+    working: set[tuple[str, ...]] = set()
+
+    def note(step: Step, taken: list[Value | None], made: list[Value]) -> None:
+        if not (
+            all(map(_holds_sizes, made)) and all(x.static or _holds_sizes(x) for x in taken if x)
+        ):
+            working.add(tuple(step.node.output))
+
+    _Walk(file, inputs, seed, note).tally()
+    return [(x.name, x.op_type, tuple(x.output) not in working) for x in file.nodes()]
+
+
+def _holds_sizes(value: Value) -> bool:
+    is_short = value.shape is not None and value.size <= _MAX_SIZES
+    return is_short and (value.static or TYPES[value.dtype].name in ("int32", "int64", "bool"))
+
+
 @dataclass(frozen=True)
 class _Body:
     """A graph or a function, made ready once however often it runs."""
@@ -68,8 +96,11 @@ class _Body:
 
 
 class _Walk:
-    def __init__(self, file: OnnxFile, inputs: list[Input], seed: int) -> None:
-        self._file = file
+    def __init__(
+        self, file: OnnxFile, inputs: list[Input], seed: int, listener: Listener | None = None
+    ) -> None:
+        self._file, self._listener = file, listener
+        self._branching: dict[int, tuple[Step, Scope]] = {}
         self._costing = Costing()
         self.convs = self._costing.convs
         self._nodes = Nodes(file, inputs, self._costing.tally)
@@ -91,12 +122,29 @@ class _Walk:
         for output in self._run(body, ChainMap(self._inputs)):
             if output.life:
                 self._costing.tally.keep(output.life)
+        for step, scope in self._branching.values():
+            self._add_idle_parameters(step, scope)
         return self._costing.tally
+
+    def _add_idle_parameters(self, step: Step, outer: Scope, depth: int = 0) -> None:
+        """Those of a node's branches that never ran, which are the model's all the same."""
+        for name, graph in step.attributes.items():
+            has_run = (id(step), name) in self._bodies and not depth
+            if has_run or not isinstance(graph, messages.GraphProto) or depth > MOST_NESTING:
+                continue
+            body = self._body(graph, step.module)
+            scope = outer.new_child(dict(body.constants))
+            for inner in body.steps:
+                inputs = [scope.get(x, Value()) if x else None for x in inner.node.input]
+                scope.update(
+                    dict.fromkeys(inner.node.output, self._costing.add_idle(inner, inputs))
+                )
+                self._add_idle_parameters(inner, scope, depth + 1)
 
     def _input(self, spec: Input, dtype: int, seed: int, length: int) -> Value:
         def make() -> list[Any]:
             try:
-                return [array(spec, seed, length).astype(np.dtype(spec.dtype))]
+                return [array(spec, seed, length).astype(object if spec.is_text else spec.dtype)]
             except TypeError:
                 raise Unknowable from None
 
@@ -189,6 +237,8 @@ class _Walk:
             outputs = self._nodes.outputs(step, inputs)
             if step.op not in ("Shape", "Size"):
                 self._costing.add(step, inputs, outputs)
+                if self._listener:
+                    self._listener(step, inputs, outputs)
             return outputs
         return [value for name, value in zip(node.output, results, strict=False) if name]
 
@@ -204,6 +254,7 @@ class _Walk:
 
     def _control(self, step: Step, inputs: list[Value | None], scope: Scope) -> list[Value]:
         tally = self._costing.tally
+        self._branching[id(step)] = step, scope
 
         def call(attribute: str, arguments: Sequence[Value]) -> list[Value]:
             key = (id(step), attribute)

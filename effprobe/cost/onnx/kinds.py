@@ -6,11 +6,12 @@ An operator that is in no list here, and has no formula, ends up in `uncounted`.
 from effprobe.results.counts import Kind
 
 
-def _names(standard: str, microsoft: str = "", blocked: str = "") -> frozenset[str]:
+def _names(standard: str, microsoft: str = "", blocked: str = "", ml: str = "") -> frozenset[str]:
     return frozenset(
         standard.split()
         + [f"com.microsoft::{name}" for name in microsoft.split()]
         + [f"com.microsoft.nchwc::{name}" for name in blocked.split()]
+        + [f"ai.onnx.ml::{name}" for name in ml.split()]
     )
 
 
@@ -72,6 +73,7 @@ _BY_KIND: dict[Kind, frozenset[str]] = {
         CropAndResize Trilu MulInteger
         """,
         "Upsample",
+        ml="Binarizer Imputer Scaler",
     ),
     "normalisation": _names(
         """
@@ -83,6 +85,7 @@ _BY_KIND: dict[Kind, frozenset[str]] = {
         SkipLayerNormalization SkipSimplifiedLayerNormalization EmbedLayerNormalization
         QEmbedLayerNormalization GroupNorm SkipGroupNorm BiasSoftmax QLinearSoftmax
         """,
+        ml="Normalizer",
     ),
     "reduction": _names(
         """
@@ -93,6 +96,7 @@ _BY_KIND: dict[Kind, frozenset[str]] = {
         """,
         "NhwcMaxPool QLinearAveragePool QLinearGlobalAveragePool QLinearReduceMean",
         "AveragePool MaxPool GlobalAveragePool GlobalMaxPool",
+        ml="TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor",
     ),
     "data movement": (VIEWS | RANDOM)
     | _names(
@@ -102,9 +106,14 @@ _BY_KIND: dict[Kind, frozenset[str]] = {
         DepthToSpace SpaceToDepth Col2Im MaxUnpool ReverseSequence ConstantOfShape Range EyeLike
         HannWindow HammingWindow BlackmanWindow SequenceAt SequenceConstruct SequenceEmpty
         SequenceErase SequenceInsert SequenceLength SplitToSequence ConcatFromSequence
+        StringNormalizer StringConcat StringSplit TfIdfVectorizer
         """,
-        "GatherND GatherBlockQuantized QLinearConcat Pad Range RelativePositionBias",
+        "GatherND GatherBlockQuantized QLinearConcat Pad Range RelativePositionBias Tokenizer",
         "ReorderInput ReorderOutput",
+        ml="""
+        ArrayFeatureExtractor CastMap CategoryMapper FeatureVectorizer LabelEncoder OneHotEncoder
+        ZipMap
+        """,
     ),
 }
 

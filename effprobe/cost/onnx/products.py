@@ -8,6 +8,7 @@ from typing import Any
 from effprobe.cost import formulas
 from effprobe.cost.formulas import Shape, Work
 from effprobe.cost.onnx.values import Value, contents
+from effprobe.models.onnx_proto import CODES
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +113,23 @@ def _standard_attention(node: Node) -> Work:
     return formulas.attention(prod(query[:-1]) * heads, keys, *sizes)
 
 
+def _experts(weights: tuple[int, ...], biases: tuple[int, ...]) -> Product:
+    """Each token goes through all the matrices of k experts."""
+
+    def work(node: Node) -> Work:
+        matrices = (x for slot, x in enumerate(node.inputs) if x and slot in weights)
+        per_expert = sum(expert_numbers(x, node.attributes) // x.sizes[0] for x in matrices)
+        return formulas.matmul(node.shape(0)[:-1], node.attributes.get("k", 1) * per_expert)
+
+    return Product(work, (*weights, *biases))
+
+
+def expert_numbers(stored: Value, attributes: dict[str, Any]) -> int:
+    """Quantized experts are packed into bytes."""
+    is_packed = stored.dtype == CODES["uint8"]
+    return stored.size * (8 // int(attributes.get("expert_weight_bits", 4)) if is_packed else 1)
+
+
 _MS = "com.microsoft::"
 
 PRODUCTS = {
@@ -140,7 +158,12 @@ PRODUCTS = {
     f"{_MS}QAttention": _projecting_attention(past=8),
     f"{_MS}MultiHeadAttention": Product(_multi_head_attention, (0, 1, 2, 3)),
     f"{_MS}GroupQueryAttention": Product(_group_query_attention, (0, 1, 2)),
+    f"{_MS}MoE": _experts(weights=(2, 4, 6), biases=(3, 5, 7)),
+    f"{_MS}QMoE": _experts(weights=(2, 5, 8), biases=(4, 7, 10)),
 }
+
+EXPERT_LAYERS = {f"{_MS}MoE", f"{_MS}QMoE"}
+"""From their third input on, the first axis is that of the experts."""
 
 PACKED_WEIGHTS = {f"{_MS}MatMulNBits", f"{_MS}MatMulBnb4"}
 """Their second input packs K x N parameters into bytes."""

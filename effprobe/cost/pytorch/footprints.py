@@ -7,11 +7,12 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from effprobe.cost import custom
-from effprobe.cost.formulas import ELEMENT_KINDS, Work
+from effprobe.cost.formulas import ELEMENT_KINDS, Work, experts_read
 from effprobe.cost.pytorch import kinds
 from effprobe.cost.pytorch.operators import Op
 
 _PARTIAL_READERS = kinds.OVERWRITING | kinds.SELECTING | kinds.BAGS
+_EXPERT_PRODUCTS = ("_grouped_mm", "_scaled_grouped_mm", "transformers::grouped_mm_fallback")
 
 
 class Footprint(NamedTuple):
@@ -29,6 +30,9 @@ def footprint(
         read[0] = _elements_read(op, args, outputs) * inputs[0].element_size()
     elif op.name in kinds.SCATTERING and op.writes:
         read[0], written = 0, read[-1]
+    elif op.name in _EXPERT_PRODUCTS and (inputs[0].dim(), inputs[1].dim()) == (2, 3):
+        experts = inputs[1].shape[0]
+        read[1] = read[1] * experts_read(inputs[0].shape[0], experts) // max(experts, 1)
     if "out" in kwargs:
         read[-1] = 0
     return Footprint(_work(op, args, kwargs, inputs, outputs), read, written)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_unflatten
 
 from effprobe.errors import UsageError, described
+from effprobe.models import exported
 from effprobe.models.files import FileKind
 from effprobe.models.inputs import Input
 from effprobe.models.network import Network
@@ -25,9 +26,9 @@ def from_file(path: Path, kind: FileKind, *, trust: bool) -> Network:
             "Add --trust if you trust the file, or use an ONNX export."
         )
     try:
-        with path.open("rb") as file:  # by name, torch.export insists on the suffix
-            if kind is FileKind.EXPORTED:
-                return exported_network(torch.export.load(file))
+        if kind is FileKind.EXPORTED:
+            return exported_network(exported.load_on_cpu(path))
+        with path.open("rb") as file:
             if kind is FileKind.TORCHSCRIPT:
                 return Network(torch.jit.load(file, map_location="cpu"))
             loaded = torch.load(file, map_location="cpu", weights_only=False)
