@@ -1,7 +1,7 @@
 """Options in a TOML file, under the names that the command line has for them."""
 
-import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from effprobe.errors import UsageError
 from effprobe.options import suggestion
+from effprobe.text_files import read_text
 
 FILE_KEYWORDS = (
     *("models", "baseline", "original", "inputs", "weights", "accuracy"),
@@ -17,19 +18,14 @@ FILE_KEYWORDS = (
 
 _FOLDER_KEYWORDS = ("data", "preprocess")
 _MOST_BYTES = 10_000_000
+# Web pages put no-break spaces before a key, and around its equals sign.
+_PASTED_SPACE = re.compile(r"^\xa0+|\xa0(?==)|(?<==)\xa0", re.MULTILINE)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = re.sub(r"\r\n?", "\n", read_text(path, _MOST_BYTES))
     try:
-        with path.open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
-            raise UsageError(f"{path} is over {_MOST_BYTES // 10**6} MB, which is the limit.")
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        return tomllib.loads(_PASTED_SPACE.sub(" ", text))
     except RecursionError:
         raise UsageError(f"{path} nests too deeply. Keep to lists of values.") from None
     except ValueError as error:

@@ -30,7 +30,8 @@ _QUANTITY = re.compile(rf"((?:{_NUMBER})(?:e[-+]?[0-9]+)?) *(.*)")
 
 def choices(option: str, given: object, allowed: Sequence[str] | None = None) -> list[str]:
     """One word or several, in lower case and without repeats."""
-    words = list(dict.fromkeys(str(word).strip().lower() for word in listed(given)))
+    typed = (unicodedata.normalize("NFKC", str(word)) for word in listed(given))
+    words = list(dict.fromkeys(word.strip().lower().rstrip(".") for word in typed))
     for word in words:
         if allowed is not None and word not in allowed:
             hint = suggestion(word, allowed)

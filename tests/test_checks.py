@@ -171,6 +171,13 @@ def test_detections_are_matched(form, change, status):
     assert (list(found), found["boxes matched"].status) == (["boxes matched"], status)
 
 
+def test_faint_boxes_that_tie_may_change_places():
+    boxes = np.float32([[0, 0, 9, 9], [20, 20, 50, 50], [5, 5, 7, 7]])
+    found = {"boxes": boxes, "scores": np.float32([0.1, 0.1, 0.05])}
+    assert verdict([{**found, "boxes": boxes[[1, 0, 2]]}], [found], rounding=1e-3) != "fail"
+    assert verdict([{**found, "boxes": boxes[[2, 1, 0]]}], [found], rounding=1e-3) == "fail"
+
+
 def test_detectors_that_find_nothing_are_undecided():
     nothing = [scene(seed) | {"scores": np.zeros(8)} for seed in range(30)]
     assert verdict(nothing, nothing) == "undecided"

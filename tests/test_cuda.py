@@ -208,7 +208,8 @@ def test_real_work_on_the_cpu_is_refused_whatever_its_operator(here):
 
 
 def test_a_scale_that_follows_from_a_size_may_stay_on_the_cpu(here):
-    body = """size = Shape<start=1>(x) wide = Cast<to=1>(size) root = Sqrt(wide) y = Div(x, root)"""
+    body = """size = Shape<start=1>(x) wide = Cast<to=1>(size) root = Sqrt(wide)
+        kept = Relu(x) y = Div(kept, root)"""
     model = tiny.onnx_file("net.onnx", "(float[1,T] x) => (float[1,T] y)", body)
     assert tiny.statuses(tiny.vet(model, inputs="1x4096", device="cuda"))["placement"] == "pass"
 

@@ -1,6 +1,7 @@
 import pytest
 
 import effprobe
+from effprobe.option_files import read_toml
 from effprobe.options import amount, byte_size, rate, seconds, share, time_or_share
 from effprobe.results.privacy import anonymous
 
@@ -84,3 +85,8 @@ def test_a_bad_option_is_refused_before_anything_is_made(tmp_path, names, option
 def test_paths_lose_their_folders(monkeypatch, text, clean):
     monkeypatch.setenv("HOME", "/home/kim")
     assert anonymous(text) == clean
+
+
+def test_toml_as_it_is_pasted_from_a_web_page(tmp_path):
+    (tmp_path / "a.toml").write_bytes("```toml\r\xa0threads\xa0=\xa01\rseed = 2\r```".encode())
+    assert read_toml(tmp_path / "a.toml") == {"threads": 1, "seed": 2}

@@ -61,6 +61,8 @@ def read_rows(name, content):
         ("a.tsv", "text\tlabel\ngood, very\t1.0\nbad\t0.0"),
         ("a.csv", 'text,label\n"good, very",1\nbad,0\n'.encode("utf-16")),
         ("a.jsonl", '{"Text": "good, very", "label": true}\n\n{"text": "bad", "label": "0"}\n'),
+        ("a.jsonl", '# mine\n[{"text": "good, very", "label": 1},\n {"text": "bad", "label": 0}]'),
+        ("a.csv", '```csv\ntext,label\n,-\n"good, very",1\nbad\0,0\nTotal,1\n```\n'),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(name, content):
@@ -85,6 +87,7 @@ def test_any_text_survives_a_table(tmp_path_factory, texts):
         ("a.csv", "review,stars\nfine,1\n", 'no column headed "text"'),
         ("a.csv", "text,label\n,1\n", "line 2: the text is empty"),
         ("a.txt", b"fine\ncaf\xe9\n", "line 2: this is not UTF-8"),
+        ("a.csv", "text,label\nfine,1\nbad,#DIV/0!\n", "line 3: the label is missing"),
         ("a.txt", "\n\n", "holds no samples"),
         ("a.jsonl", '{"text": "fine"}\n{"text": 5}', "line 2: there is no string"),
         ("a.npz", "not an archive", "is damaged"),

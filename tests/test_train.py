@@ -133,12 +133,23 @@ def test_it_goes_on_from_the_middle_of_an_epoch(images, tmp_path, monkeypatch, p
     assert_same_run(tmp_path / "broken", tmp_path / "whole")
 
 
+WITH_AN_AUXILIARY_HEAD = """
+from torch import nn
+
+class make(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Conv2d(3, 4, 3, 4), nn.Flatten())
+        self.head, self.auxiliary = nn.Linear(256, 10), nn.Linear(256, 10)
+
+    def forward(self, x):
+        features = self.body(x)
+        return self.head(features), self.auxiliary(features)
+"""
+
+
 def test_two_processes_learn_what_one_does(images, tmp_path):
-    (tmp_path / "net.py").write_text(
-        "from torch import nn\n"
-        "def make():\n"
-        "    return nn.Sequential(nn.Conv2d(3, 4, 3, 4), nn.Flatten(), nn.Linear(256, 10))\n"
-    )
+    (tmp_path / "net.py").write_text(WITH_AN_AUXILIARY_HEAD)
     model, torchrun = f"{tmp_path}/net.py:make", [sys.executable, "-m", "torch.distributed.run"]
     words = ["train", model, "--input", "1x3x32x32", "--data", images, "--epochs", "2", "--json"]
     words += ["--learning-rate", "0.01"]

@@ -68,6 +68,10 @@ def _opened(path: Path, options: Any, providers: list[Any], target: Target) -> A
             raise CannotRun(
                 f"The {target.provider} provider compiles the graph, so it shows no layers."
             ) from error
+        if "cannot use the graph capture" in str(error):
+            raise CannotRun(
+                "A CUDA graph cannot hold its branches, or its nodes on the CPU. Use --mode eager."
+            ) from error
         if not (lacking := _WITHOUT_KERNEL.search(str(error))):
             raise
         op, lowered = lacking[lacking.lastindex or 0], target.precision in ("fp16", "bf16")

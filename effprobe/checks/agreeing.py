@@ -80,12 +80,15 @@ class Comparer:
         if not self.count:
             self._start(old, names)
         self.count += 1
+        usable = [x for x in self._metrics if set(x.outputs) <= names.keys()]
+        for metric in usable:
+            if isinstance(metric, Detections):
+                new = metric.aligned(new, old)
         largest, errors = largest_size(old), []
         for name in (x for x in names if x in self._errors or x not in self._readings):
             own = self._errors.setdefault(name, TensorError())
             errors.append(own.add(new[name], old[name], largest))
             self._names.setdefault(name, []).append(ours.sample.name)
-        usable = [x for x in self._metrics if set(x.outputs) <= names.keys()]
         changes = [metric.add(_without_nan(new), old) for metric in usable]
         error = max(errors, default=0.0)
         if not usable and error > (self._terms.rounding or 0):

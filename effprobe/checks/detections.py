@@ -57,6 +57,21 @@ class Detections(Metric):
         size = 1 - matched / total if total else 0.0
         return Change(size, f"{sure_old.sum()} boxes", f"{sure_new.sum()}, {1 - size:.0%} matched")
 
+    def aligned(self, ours: Outputs, theirs: Outputs) -> Outputs:
+        """In a list that is sorted by score, rounding decides the order of boxes that tie."""
+        new, old = self._read(ours), self._read(theirs)
+        count = len(old.scores)
+        is_list = all(
+            x[name].shape[:1] == (count,) for x in (ours, theirs) for name in self.outputs
+        )
+        is_sorted = all((np.diff(each.scores) <= 0).all() for each in (new, old))
+        if not (is_list and is_sorted and 0 < count <= _MAX_BOXES):
+            return ours
+        gaps = np.abs(old.corners[:, None] - new.corners).sum(axis=-1, dtype=float)
+        gaps += old.classes[:, None] != new.classes
+        _, order = linear_sum_assignment(np.nan_to_num(gaps))
+        return {**ours, **{name: ours[name][order] for name in self.outputs}}
+
     def measures(self, standard: Standard) -> list[Measure]:
         name, output = "boxes matched", self.outputs[0]
         if not sum(self._totals):

@@ -1,8 +1,8 @@
 """Reads a name and a score for each model from a table, as a spreadsheet saves it."""
 
 import csv
-import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from effprobe.comparison.layout import Seat
 from effprobe.errors import UsageError
 from effprobe.report.text import printable
 from effprobe.results.comparison import Scores
+from effprobe.text_files import read_text
 
 _MOST_BYTES = 10_000_000
 _SEPARATORS = ",;\t|"
@@ -35,16 +36,8 @@ class _Line:
 
 def read_scores(path: Path, names: Sequence[str]) -> Scores:
     """Lines that name none of the models, such as titles, are passed over."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > _MOST_BYTES:
-        raise UsageError(f"{path} is over {_MOST_BYTES // 10**6} MB. Keep one row for each model.")
-    text = content.decode(json.detect_encoding(content), errors="replace")
-    if "\0" in text:
-        raise UsageError(f"{path} is not text. Save it as CSV.")
+    # Names and numbers are ASCII, so a heading in an old encoding does no harm.
+    text = unicodedata.normalize("NFKC", read_text(path, _MOST_BYTES, errors="replace"))
     lines = max((_lines(text, each, names, path) for each in _SEPARATORS), key=_rows_of_models)
     rows = [line for line in lines if line.model]
     if not _rows_of_models(lines):
@@ -115,7 +108,9 @@ def _spellings(names: Sequence[str]) -> dict[str, str]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "_", name.removeprefix("'").strip().casefold())
+    return re.sub(
+        r"[\s_.-]+", "_", unicodedata.normalize("NFKC", name).removeprefix("'").strip().casefold()
+    )
 
 
 def _header(above: list[_Line]) -> _Line | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from effprobe.data.raw import RawSamples
 from effprobe.errors import UsageError
+from effprobe.text_files import read_text
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson")
 
@@ -18,6 +19,9 @@ _MAX_BYTES = 200_000_000
 _SEPARATORS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
 _COLUMNS = {"text": "text", "text_pair": "pair", "label": "label", "labels": "label"}
+_BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]+|(?:#|//).*)*+")
+_TOTAL = re.compile(r"(grand )?total:?|sum:?", re.IGNORECASE)
+_NO_LABEL = re.compile(r"#.*[!?]|#?n/a|na|null|none|-|\?", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -28,15 +32,18 @@ class _Row(NamedTuple):
 
 
 def read(path: Path) -> RawSamples:
-    content = _decoded(path)
+    content = read_text(path, _MAX_BYTES)
     suffix = path.suffix.lower()
     if suffix == ".txt":
         lines = enumerate(io.StringIO(content, newline=None), start=1)
         rows = [_Row(number, line.strip()) for number, line in lines if line.strip()]
     elif suffix in (".jsonl", ".ndjson"):
-        rows = list(_json_rows(content, path))
+        rows = list(_json_rows(re.sub(r"\r\n?", "\n", content), path))
     else:
-        rows = list(_table_rows(content, path))
+        rows = _without_summary(list(_table_rows(content, path)))
+    names = [row.label for row in rows if isinstance(row.label, str)]
+    if len(names) < len(rows) and all(map(_NO_LABEL.fullmatch, names)):  # gaps among numbers
+        rows = [row._replace(label=None) if isinstance(row.label, str) else row for row in rows]
     labelled = any(row.label is not None for row in rows)
     for row in rows:
         if not row.text.strip():
@@ -57,31 +64,37 @@ def read(path: Path) -> RawSamples:
     )
 
 
-def _decoded(path: Path) -> str:
-    if path.stat().st_size > _MAX_BYTES:
-        raise UsageError(f"{path} is over {_MAX_BYTES // 10**6} MB, which is the limit for text.")
-    content = path.read_bytes()
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
-
-
 def _json_rows(content: str, path: Path) -> Iterator[_Row]:
-    for number, line in enumerate(io.StringIO(content, newline=None), start=1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            raise UsageError(f"{path}, line {number}: this is not one JSON object.") from None
+    for number, record in _json_records(content, path):
         keys = record if isinstance(record, dict) else {}
         fields = {column: keys[key] for key in keys if (column := _column(key))}
         text, pair = fields.get("text"), fields.get("pair")
         if not isinstance(text, str) or not isinstance(pair, str | None):
             raise UsageError(f'{path}, line {number}: there is no string under "text".')
         yield _Row(number, text, pair, _label(fields.get("label")))
+
+
+def _json_records(content: str, path: Path) -> Iterator[tuple[int, object]]:
+    """Each with its line. They may also stand in one list, or between comments."""
+    decoder, position, line = json.JSONDecoder(), 0, 1
+    while (start := _BETWEEN_RECORDS.match(content, position).end()) < len(content):  # type: ignore[union-attr]
+        line += content.count("\n", position, start)
+        try:
+            record, position = decoder.raw_decode(content, start)
+        except (ValueError, RecursionError):
+            raise UsageError(f"{path}, line {line}: this is not one JSON object.") from None
+        yield line, record
+        line += content.count("\n", start, position)
+
+
+def _without_summary(rows: list[_Row]) -> list[_Row]:
+    """A spreadsheet may have a row of units under its header, and a total at its end."""
+    if rows and not rows[0].text and re.fullmatch(r"\W+|[(\[].*[)\]]", str(rows[0].label)):
+        rows = rows[1:]
+    labels = [row.label for row in rows]
+    if rows and _TOTAL.fullmatch(rows[-1].text) and all(isinstance(x, int | float) for x in labels):
+        return rows[:-1] if math.isclose(labels[-1], sum(labels[:-1])) else rows
+    return rows
 
 
 def _table_rows(content: str, path: Path) -> Iterator[_Row]:
