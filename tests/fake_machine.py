@@ -5,9 +5,11 @@ import random
 from dataclasses import dataclass
 
 from effprobe.backends.base import Runner
-from effprobe.results.records import Cost
+from effprobe.results import statistics
+from effprobe.results.records import Cost, Measurement, Replicate
 from effprobe.results.target import Target
 from effprobe.timing import replicate, rounds, schedule
+from effprobe.timing.engine import Engine
 from effprobe.timing.ledger import Ledger
 from effprobe.timing.messages import NO_STEP, Lost
 from effprobe.timing.plan import Case, Settings
@@ -110,3 +112,43 @@ class _Session:
 
     def runner(self, mode):
         return self.only_runner
+
+
+def use_stored_times(monkeypatch):
+    """Models are built, counted and checked for real, but a call takes what its counts say."""
+
+    def measure(engine, comparisons, settings=None, on_timings=None):
+        timings = []
+        for cases in comparisons:
+            engine.refusals([case.target for case in cases])
+            costs = [each.cost for each in engine.prepare(cases)]
+            times = [cost.madds / 2e7 + cost.operators / 1e3 for cost in costs]
+            timings.append(
+                [
+                    _stored(x, ms, n and times[0])
+                    for n, (x, ms) in enumerate(zip(costs, times, strict=True))
+                ]
+            )
+        if on_timings:
+            on_timings(timings)
+        return timings
+
+    monkeypatch.setattr(Engine, "measure", measure)
+
+
+def _stored(cost, ms, baseline_ms):
+    replicates = [
+        Replicate(
+            worker=worker,
+            rounds_ms=[[ms * (1 + (worker - 2.5) / 1000)] * 100],
+            baseline_ms=[baseline_ms] if baseline_ms else None,
+        )
+        for worker in range(6)
+    ]
+    return Measurement(
+        cost=cost,
+        latency_ms=statistics.latency_ms(replicates),
+        ratio=statistics.ratio(replicates),
+        workers=6,
+        replicates=replicates,
+    )

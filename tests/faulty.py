@@ -50,26 +50,6 @@ class Dies(Plain):
             os._exit(1)
 
 
-class Sleeps(Plain):
-    """Its latency is known, whatever else the machine does."""
-
-    def __init__(self, ms):
-        super().__init__(depth=1)
-        self.ms = ms
-
-    def forward(self, x):
-        time.sleep(self.ms / 1e3)
-        return x + 1
-
-
-def quick():
-    return Sleeps(20)
-
-
-def slower():
-    return Sleeps(23)
-
-
 class Custom(Plain):
     def forward(self, x):
         return torch.ops.faulty.mystery(self.convs(x))

@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 from commands import killed_when, run
+from fake_machine import use_stored_times
 from pages import opened
 
 import effprobe
@@ -14,6 +15,14 @@ from effprobe.results.records import Measurement, Ratio
 POOL = "S B(2) B(4) G(2) G(N)"
 SMALL = {"pool": POOL, "samples": 12, "finalists": 2, "minibatch": 8, "progress": False}
 WORDS = ["wrn_16_1", "--pool", POOL, "--finalists", 2, "--minibatch", 8]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stored_times(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EFFPROBE_CACHE", str(tmp_path_factory.mktemp("stored")))
+        use_stored_times(patch)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -78,16 +87,19 @@ def test_a_winner_meets_its_latency_budget_by_measurement(search, images, monkey
     monkeypatch.setattr(table.Bench, "time", time)
     result = effprobe.blockswap("wrn_16_1", data=images, max_latency="1x", **SMALL)
     assert all(each.predicted_ratio <= 1 for each in result.candidates)
-    assert sum(each.meets_budget is False for each in result.candidates) > slow_heats
+    too_slow = sum(len(cases) - 1 for cases in heats[:slow_heats])
+    timed = [*result.candidates, *result.single_block]
+    assert len({x.blocks for x in timed if x.meets_budget is False}) == too_slow
     if slow_heats == 3:
         assert result.winner is None and "no finalist" in str(result)
     else:
         assert result.winner.meets_budget and result.row_of(result.winner).group.endswith("heat 2")
 
 
-def test_a_real_latency_budget_holds_for_the_winners_whole_interval(search, images):
+def test_a_latency_budget_holds_for_the_winners_whole_interval(search, images):
     budget = (1 + min(each.predicted_ratio for each in search.candidates)) / 2
     result = effprobe.blockswap("wrn_16_1", data=images, max_latency=f"{budget:.3f}x", **SMALL)
+    assert result.winner
     for each in filter(result.row_of, result.candidates):
         assert each.meets_budget == (result.row_of(each).ratio.high <= round(budget, 3))
 

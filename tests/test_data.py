@@ -15,6 +15,7 @@ from PIL import Image
 
 import effprobe
 from effprobe.data.image_sets import read_data
+from effprobe.data.readers import read_samples
 from effprobe.training.batches import Batches
 from effprobe.training.recipes import RECIPES, learning_rate, recipe_for
 
@@ -217,3 +218,33 @@ def test_the_schedules_are_the_papers():
     )
     rates = [learning_rate(RECIPES["imagenet"], epoch / 100) for epoch in (29, 30, 60, 90)]
     assert rates == pytest.approx([0.1, 0.01, 0.001, 0.0001])
+
+
+STRIPES = np.indices((8, 8))[0] // 2 % 2
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        ("black.png", np.dstack([0 * STRIPES] * 3 + [255 * STRIPES]).astype(np.uint8)),
+        ("white.png", np.dstack([0 * STRIPES + 255] * 3 + [255 * STRIPES]).astype(np.uint8)),
+        ("floats.tif", (1.05 * STRIPES).astype(np.float32)),
+        ("16 bits.pgm", (60_000 * STRIPES).astype(np.uint16)),
+        ("12 bits.png", (4000 * STRIPES).astype(np.uint16)),
+        ("8 bits.tif", (250 * STRIPES).astype(np.int32)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_stripes_are_never_read_as_blank(tmp_path, name, pixels):
+    Image.fromarray(pixels).save(tmp_path / name)
+    assert np.ptp(np.asarray(read_samples(tmp_path, None).read(0).picture(0))) > 230
+
+
+def test_no_class_is_dropped_for_its_suffix(tmp_path):
+    for name in ("a/1.jfif", "a/2.jfif", "b/1", "b/2", "c/1.JPG_large", "c/2.dib", "notes/1.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (8, 8)).save(tmp_path / name, "jpeg")
+    assert read_data(tmp_path).class_names == read_samples(tmp_path, None).label_names == [*"abc"]
+    (tmp_path / "notes/1.heic").write_bytes(b"no codec reads this")
+    with pytest.raises(effprobe.UsageError, match=r"Cannot read the image .*1\.heic"):
+        _ = read_data(tmp_path).statistics

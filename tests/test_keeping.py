@@ -5,12 +5,14 @@ import json
 import os
 import resource
 import signal
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import tiny
-from commands import killed_when, run
+from commands import run
 
 import effprobe
 from effprobe.backends.cache import cache_folder
@@ -21,6 +23,16 @@ from effprobe.verbs import profile, vet
 from effprobe.verbs.keeping import Keeper
 
 pytestmark = pytest.mark.usefixtures("here")
+
+KILLED_AT_A_DRAFT = """
+import os
+from effprobe.cli.app import main
+from effprobe.verbs import keeping
+
+write = keeping.write_progress
+keeping.write_progress = lambda *draft: write(*draft) or os.kill(os.getpid(), 9)
+main()
+"""
 
 
 @pytest.fixture
@@ -102,14 +114,15 @@ def test_a_stopped_profile_keeps_its_counts_and_the_finished_layers(model, monke
 @pytest.mark.parametrize(
     "words",
     [
-        ("compare", "net.onnx", "--calls", "1000000"),
+        ("compare", "net.onnx"),
         ("vet", "net.onnx", "--max-p99", "1s"),
         ("guidelines", "g1", "--quick", "--backend", "torch", "--depth", "1"),
     ],
     ids=lambda words: words[0],
 )
 def test_a_killed_run_leaves_its_timings_for_report(model, words):
-    killed_when(lambda: any(Path("out").glob("unfinished-*")), *words, "--out", "out")
+    done = subprocess.run([sys.executable, "-c", KILLED_AT_A_DRAFT, *words, "--out", "out"])
+    assert done.returncode == -signal.SIGKILL
     assert effprobe.report("out", out="drawn").rows[0].latency_ms > 0
 
 

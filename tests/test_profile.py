@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tiny
 import torch
 from counting import Applies, constant, export, graph, node, randn, saved, weight
 from onnx import TensorProto, helper
@@ -48,7 +49,20 @@ class Planted(nn.Module):
 
 @pytest.fixture(scope="module")
 def planted():
-    return effprobe.profile(Planted(), inputs="1x3x24x24", progress=False)
+    return with_stored_times(effprobe.profile(Planted(), inputs="1x3x24x24", progress=False))
+
+
+def with_stored_times(result):
+    """The layers are the real ones. Their times and limits are those of a plain machine."""
+    limits = Limits(madds_per_s=5e10, bytes_per_s=[(10**6, 2e10)], overhead_ms={"other": 0.002})
+
+    def timed(layer):
+        ms = 0.004 + layer.madds / 2e7 + layer.memory_bytes / 1e7
+        return layer.model_copy(update={"time_ms": ms, "best_ms": ms})
+
+    stored = {"limits": limits, "latency_ms": 16.0, "profiled_ms": 17.0}
+    rows = [x.model_copy(update={**stored, "layers": [*map(timed, x.layers)]}) for x in result.rows]
+    return result.model_copy(update={"rows": rows})
 
 
 def layers_of(result, backend):
@@ -80,9 +94,7 @@ def test_the_remainder_is_shown_and_nothing_is_scaled(planted):
 
 
 def test_top_and_depth_shape_the_terminal_table(planted, capsys):
-    # Without limits, no line can follow the table to say that a layer beat them.
-    rows = [row.model_copy(update={"limits": None}) for row in planted.rows]
-    planted.model_copy(update={"rows": rows}).show(top=1, depth=1)
+    planted.show(top=1, depth=1)
     lines = capsys.readouterr().out.splitlines()
     headings = [n for n, line in enumerate(lines) if line.startswith("Layer ")]
     assert [(lines[n + 1].split()[0], lines[n + 2]) for n in headings] == [("body", "")] * 2
@@ -111,8 +123,24 @@ def test_a_large_matmul_a_large_add_and_a_tiny_one_get_their_labels(backend):
     result = effprobe.profile(
         model, inputs=randn(*inputs.values()), backend=backend, progress=False
     )
-    layers = result.layer_frame().dropna(subset="bound").sort_values("memory_bytes")
+    layers = (
+        with_stored_times(result).layer_frame().dropna(subset="bound").sort_values("memory_bytes")
+    )
     assert layers.bound.tolist() == ["overhead", "compute", "memory"]
+
+
+def test_time_goes_to_the_operator_that_spent_it(here):
+    imports = """
+@torch.library.custom_op("slow::wait", mutates_args=())
+def wait(x: torch.Tensor) -> torch.Tensor:
+    time.sleep(0.02)
+    return x.clone()
+"""
+    model = tiny.factory("net.py", "return wait(self.dense(x)).relu()", imports=imports)
+    (layer,) = (
+        x for x in effprobe.profile(model, backend="torch").rows[0].layers if "wait" in x.op
+    )
+    assert layer.best_ms >= 20
 
 
 def test_a_model_whose_operators_vary_is_refused():
@@ -172,7 +200,7 @@ def test_each_product_lands_on_the_node_that_does_it(tmp_path, model, shape):
 def test_convs_are_found_between_the_casts_around_half_precision(tmp_path):
     model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 1)).half()
     path = export(model, (torch.ones(1, 3, 8, 8).half(),), tmp_path / "model.onnx")
-    found = [(x.name, x.time_ms > 0) for x in onnx_layers(path, tmp_path) if x.madds]
+    found = [(x.name, x.op != "no node") for x in onnx_layers(path, tmp_path) if x.madds]
     assert found == [("/0/Conv", True), ("/2/Conv", True)]
 
 
@@ -207,7 +235,7 @@ def test_unnamed_nodes_and_loops(tmp_path):
     ]
     weights = [weight("v", 5, 6), weight("w", 6, 6), weight("u", 6, 2), constant("trips", 7)]
     path = saved(tmp_path / "model.onnx", graph(nodes, {"x": [1, 5]}, weights))
-    found = [(x.name, x.op, x.madds, x.time_ms > 0) for x in onnx_layers(path, tmp_path)]
+    found = [(x.name, x.op, x.madds, x.op != "no node") for x in onnx_layers(path, tmp_path)]
     assert found == [("a", "MatMul", 30, True), ("b", "Loop", 252, True), ("y", "MatMul", 12, True)]
 
 

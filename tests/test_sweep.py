@@ -15,7 +15,7 @@ from pages import opened
 import effprobe
 from effprobe.backends.onnx_graphs import write_convs
 from effprobe.models.stack import Conv
-from effprobe.sweep import running
+from effprobe.sweep import files, running
 from effprobe.sweep.files import Files
 from effprobe.sweep.hardware import Hardware
 
@@ -245,3 +245,11 @@ def test_threads_are_held_to_the_cores_of_the_machines_that_run_them(here, monke
         running, "connected", lambda address: nullcontext(SimpleNamespace(kinds=kinds))
     )
     assert effprobe.run("sweep.toml", ray="far", dry_run=True).tasks[0].hardware == "large"
+
+
+def test_a_package_that_may_build_a_model_is_part_of_what_is_remembered(monkeypatch):
+    found = []
+    for packages in ("timm 1", "timm 2"):
+        monkeypatch.setattr(files, "_installed_packages", packages.upper)
+        found.append(Files().fingerprint(["timm:resnet18", "my_package.nets:make", "wrn_10_1:S"]))
+    assert [one == other for one, other in zip(*found, strict=True)] == [False, False, True]

@@ -243,3 +243,8 @@ def test_training_further_on_other_classes_keeps_all_but_the_classifier(
 def test_a_run_that_diverges_says_so(images, tmp_path):
     with pytest.raises(effprobe.CannotRun, match="Lower --learning-rate"):
         effprobe.train(Stops(), data=images, inputs="1x3x32x32", learning_rate=1000, out=tmp_path)
+
+
+def test_the_recorded_command_has_the_recipes_batch(images, here):
+    result = effprobe.train("wrn_10_1", data=images, images=8, epochs=1, batch=4)
+    assert "--batch 4" in result.command

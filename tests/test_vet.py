@@ -9,6 +9,7 @@ import onnx
 import pytest
 import torch
 from commands import run
+from fake_machine import use_stored_times
 from pages import opened
 from tiny import statuses
 
@@ -37,7 +38,6 @@ def exported(module, path, **options):
 @pytest.mark.parametrize(
     ("name", "words", "code", "gate"),
     [
-        ("slower", ["--baseline", planted("quick"), "--max-slowdown", "5%"], 1, "slowdown"),
         ("Branches", ["--backend", "onnxruntime"], 1, "export"),
         ("Overflows", ["--precision", "fp16"], 1, "finite"),
         ("NotFinite", [], 1, "finite"),
@@ -119,6 +119,14 @@ def test_an_export_is_held_to_a_factory_with_its_weights(tmp_path):
     assert statuses(effprobe.vet(file, baseline=faulty.Plain(), **options))["parity"] == "undecided"
 
 
+@pytest.mark.parametrize(("depth", "status"), [(20, "pass"), (23, "fail")])
+def test_a_slowdown_is_judged_against_the_baseline(monkeypatch, depth, status):
+    use_stored_times(monkeypatch)
+    options = {"inputs": SHAPE, "max_slowdown": "5%", **GATES_ONLY}
+    result = effprobe.vet(faulty.Plain(depth), baseline=faulty.Plain(20), **options)
+    assert statuses(result)["slowdown"] == status
+
+
 def test_no_slowdown_is_given_against_a_baseline_that_died():
     options = {"inputs": SHAPE, "max_slowdown": "5%", **GATES_ONLY}
     found = statuses(effprobe.vet(planted("Plain"), baseline=planted("Dies"), **options))
@@ -170,7 +178,9 @@ def vetted(file):
         "max_memory": "1GiB",
     }
     sizes = {"max_file_size": "10kB", "max_params": 4640, "max_flops": "294.9K"}
-    return effprobe.vet(file, max_memory_access="1MB", **budgets, **sizes)
+    with pytest.MonkeyPatch.context() as patch:
+        use_stored_times(patch)
+        return effprobe.vet(file, max_memory_access="1MB", **budgets, **sizes)
 
 
 def test_every_budget_has_its_gate(vetted, file):

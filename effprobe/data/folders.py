@@ -5,15 +5,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from effprobe.data.images import Data, Split
 from effprobe.errors import UsageError
 from effprobe.report.manifest import Manifest
 
-IMAGE_SUFFIXES = {
+# Pillow cannot open all of them, but an image that it refuses must not be passed over in silence.
+_IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".tif", ".tiff", ".jp2", ".tga"),
+    *(".heic", ".heif", ".jxl", ".exr", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".svg"),
 }
+_NOTES = {".txt", ".xml", ".json", ".csv", ".md", ".yaml", ".html", ".eps", ".h5", ".mpg"}
 _TRAIN = ("train", "training")
 # ImageNet's test folder has no labels, so validation comes first.
 _TEST = ("val", "valid", "validation", "test", "testing", "eval", "dev")
@@ -54,13 +58,13 @@ def has_splits(folders: Sequence[Path]) -> bool:
 def holds(folders: Sequence[Path]) -> bool:
     if any(each.name.lower() in _TRAIN for each in folders):
         return True
-    return len(folders) > 1 and any(map(_is_image, (x for f in folders for x in entries(f)[1])))
+    return len(folders) > 1 and any(map(is_image, (x for f in folders for x in entries(f)[1])))
 
 
 def read(folder: Path, folders: Sequence[Path]) -> Data:
     named = {each.name.lower(): each for each in folders}
     train, test = (next((named[x] for x in names if x in named), None) for names in (_TRAIN, _TEST))
-    if train and any(map(_is_image, entries(train)[1])) and not entries(train)[0]:
+    if train and any(map(is_image, entries(train)[1])) and not entries(train)[0]:
         train = None  # a class of vehicles
     by_class = _by_class(train or folder)
     if len(by_class) < 2:
@@ -88,11 +92,19 @@ def _by_class(folder: Path) -> dict[str, list[Path]]:
 
 def _images_in(folder: Path) -> list[Path]:
     folders, files = entries(folder)
-    return [*filter(_is_image, files), *(x for each in folders for x in _images_in(each))]
+    return [*filter(is_image, files), *(x for each in folders for x in _images_in(each))]
 
 
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+def is_image(path: Path) -> bool:
+    """Under a rare suffix, or none, its content tells."""
+    suffix = path.suffix.lower()
+    if suffix in _IMAGE_SUFFIXES or suffix in _NOTES:
+        return suffix in _IMAGE_SUFFIXES
+    try:
+        with Image.open(path):
+            return True
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 def _split(by_class: dict[str, list[Path]], names: list[str]) -> Split:

@@ -26,6 +26,10 @@ _IMAGES_FOR_STATISTICS = 1000
 _SIDE_FOR_STATISTICS = 64
 # ImageNet's usual crop in testing.
 _TEST_CROP = 224 / 256
+_NEARLY_WHITE = 240
+_WHITES = (2**8 - 1, 2**12 - 1, 2**16 - 1)
+# Resampling leaves floats a little outside their range.
+_OVERSHOOT = 0.2
 
 
 @dataclass(frozen=True)
@@ -109,15 +113,27 @@ def normalised(pixels: Pixels, mean: Sequence[float], std: Sequence[float]) -> N
 def _in_eight_bits(image: Image.Image) -> Image.Image:
     """Converting alone would clip deep images to black or white, and drop a drawing's alpha."""
     if image.mode.startswith("I") or image.mode == "F":
-        values = np.asarray(image)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        if not 0 <= values.min() <= values.max() <= white:
-            raise ValueError(f"its values are not from 0 to {white}")
-        return Image.fromarray(np.round(values * (255 / white)).astype(np.uint8))
+        return _from_deep(np.asarray(image))
     if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(paper, image.convert("RGBA"))
+        drawing = image.convert("RGBA")
+        on_white, on_black = (
+            Image.alpha_composite(Image.new("RGBA", image.size, paper), drawing)
+            for paper in ("white", "black")
+        )
+        return on_black if np.asarray(on_white.convert("L")).min() >= _NEARLY_WHITE else on_white
     return image
+
+
+def _from_deep(values: NDArray[Any]) -> Image.Image:
+    """Files do not say their white, so it is the first usual one that the values fit."""
+    whites, slack = ((1, 255, 65535), _OVERSHOOT) if values.dtype.kind == "f" else (_WHITES, 0)
+    white = next((x for x in whites if values.max() <= (1 + slack) * x), whites[-1])
+    if not -slack * white <= values.min() <= values.max() <= (1 + slack) * white:
+        raise ValueError(f"its values are not from 0 to {white}")
+    pixels = np.round(values * (255 / white)).clip(0, 255).astype(np.uint8)
+    if np.ptp(pixels) == 0 < np.ptp(values):
+        raise ValueError(f"it would be blank on a scale from 0 to {white}. Stretch its values")
+    return Image.fromarray(pixels)
 
 
 def _opened(source: Path | Pixels) -> Image.Image:

@@ -9,7 +9,11 @@ from effprobe.data.images import Data, Split
 from effprobe.data.raw import Audio, Kind, RawSamples
 from effprobe.errors import UsageError, first_line
 
-AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".mp3"}
+# soundfile cannot open the last ones, but such a clip must not be passed over in silence.
+AUDIO_SUFFIXES = {
+    *(".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf"),
+    *(".m4a", ".aac", ".wma", ".amr"),
+}
 
 
 def read_files(kind: Kind, folder: Path, names: Sequence[str]) -> RawSamples:

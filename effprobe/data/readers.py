@@ -1,6 +1,6 @@
 """Tells what kind of samples `--data` names, and opens them."""
 
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from effprobe.data import archives, cifar, folders, idx, media, texts
 from effprobe.data.fitting import Signature
@@ -10,7 +10,6 @@ from effprobe.errors import UsageError
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(archives.SUFFIXES, "arrays"),
-    **dict.fromkeys(folders.IMAGE_SUFFIXES, "images"),
     **dict.fromkeys(media.AUDIO_SUFFIXES, "audio"),
 }
 _FORMS = (
@@ -30,6 +29,10 @@ def read_samples(path: Path, signature: Signature | None) -> RawSamples:
     return found
 
 
+def _kind_of(file: Path) -> Kind | None:
+    return _KINDS.get(file.suffix.lower()) or ("images" if folders.is_image(file) else None)
+
+
 def _in_file(path: Path, signature: Signature | None) -> RawSamples:
     suffix = path.suffix.lower()
     if suffix in texts.SUFFIXES:
@@ -39,16 +42,16 @@ def _in_file(path: Path, signature: Signature | None) -> RawSamples:
                 "read as sentences. Save each column as an array of that name in an .npz file."
             )
         return texts.read(path)
-    if suffix not in _KINDS:
+    if not (kind := _kind_of(path)):
         raise UsageError(f"{path} is no file of samples. {_FORMS}")
-    return _of_kind(_KINDS[suffix], path.parent, [path.name], signature)
+    return _of_kind(kind, path.parent, [path.name], signature)
 
 
 def _in_folder(folder: Path, signature: Signature | None) -> RawSamples:
     by_kind: dict[Kind, list[str]] = {}
     others = []
     for name in folders.names_below(folder):
-        if kind := _KINDS.get(PurePath(name).suffix.lower()):
+        if kind := _kind_of(folder / name):
             by_kind.setdefault(kind, []).append(name)
         else:
             others.append(name)

@@ -7,14 +7,17 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
 from effprobe.backends.cache import digest, file_digest
 from effprobe.data.preprocessing import files_beside
 from effprobe.errors import UsageError
+from effprobe.models.builtin import catalog
 from effprobe.models.files import FileKind, kind_of
 from effprobe.models.onnx_file import OnnxFile
+from effprobe.models.user_code import FUNCTION
 from effprobe.option_files import file_in
 
 
@@ -40,20 +43,31 @@ class Files:
     def __init__(self) -> None:
         self.bundle: Callable[[str], Bundle | None] = functools.cache(_bundle)
         self._digest: Callable[[Path], str] = functools.cache(file_digest)
+        self._packages: Callable[[], str] = functools.cache(_installed_packages)
 
     def fingerprint(self, value: Any) -> object:
         """A file counts by its contents, so that it can move."""
         if isinstance(value, list):
             return [self.fingerprint(each) for each in value]
-        if not (bundle := self.bundle(str(value))):
-            return value
+        bundle, text = self.bundle(str(value)), str(value).strip()
+        # Any installed package may have a part in what code builds.
+        runs_code = text.lower().startswith("hf:") or (
+            FUNCTION.fullmatch(text) and not catalog.find(text)
+        )
+        packages = self._packages() if runs_code else None
+        if not bundle:
+            return (value, packages) if packages else value
         try:
             contents = sorted(self._digest(bundle.root / name) for name in bundle.members)
             if (bundle.root / bundle.main).is_dir() and bundle.main:  # its folders are labels
                 contents = [digest(x, self._digest(bundle.root / x)) for x in bundle.members]
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
-        return digest(bundle.before, contents, bundle.after)
+        return digest(bundle.before, contents, bundle.after, packages)
+
+
+def _installed_packages() -> str:
+    return digest(sorted({f"{each.name} {each.version}" for each in distributions()}))
 
 
 def _bundle(text: str) -> Bundle | None:
