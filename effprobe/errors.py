@@ -12,7 +12,8 @@ EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3, "could not run": 4}
 _ORT_STATUS = re.compile(r"\[ONNXRuntimeError\] : [0-9]+ : \w+ : ")
 _ORT_NODE = re.compile(r"while running (\w+) node\. Name:'([^']*)' Status Message: ")
 _ORT_SOURCE = re.compile(
-    r"\S+\.(?:cc|h|cu):[0-9]+ (?:[^\n]*? was false\. |\S[^\n]*?\)(?: const)? )?"
+    r"\S+\.(?:cc|h|cu):[0-9]+ "
+    r"(?:[^\n]*? was false\. |\S[^\n]*?\)(?: const)?(?:::<lambda\([^)]*\)>)* (?:\[with [^]]*\] )?)?"
 )
 
 
@@ -66,10 +67,14 @@ def described(error: BaseException) -> str:
 def _from_onnx_runtime(text: str) -> str:
     """Without its status codes, and without the places in its C++ code."""
     node = next(reversed(list(_ORT_NODE.finditer(text))), None)  # the innermost, in an If or a Loop
-    cause = first_line(Exception(_ORT_SOURCE.sub("", text[node.end() :] if node else text)))
+    cause = onnx_runtime_cause(text[node.end() :] if node else text)
     if node is None:
         return f"ONNX Runtime says: {cause}"
     return f"ONNX Runtime fails in the {node[1]} node{node[2] and ' ' + node[2]}: {cause}"
+
+
+def onnx_runtime_cause(text: str) -> str:
+    return first_line(Exception(_ORT_SOURCE.sub("", _ORT_STATUS.split(text)[-1])))
 
 
 def first_line(error: BaseException) -> str:

@@ -21,6 +21,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "Results, March 2027\n\n\tTop-1\tModel\n\t69.4%\tshufflenet_v2_x1_0\n\t76.1 %\tresnet50\n",
         '"name", "score"\n"shufflenet_v2_x1_0", "69,4"\n"resnet50", 7.61E+01\nnew, n/a\nmean,72.75',
         "#,model,params,top1\n1,shufflenet_v2_x1_0,2.3,69.4\n2,resnet50,25.6,76.1\n3,other,1,50",
+        "model,loss,accuracy\nshufflenet_v2_x1_0,1.2,69.4 \xb1 0.2\nresnet50,0.9,76.1\xb10.1",
         "| name | acc |\n|---|---|\n| shufflenet_v2_x1_0 | 69.4 |\n| resnet50 | 76.1 |",
     ],
 )
@@ -44,6 +45,7 @@ def test_an_error_is_better_when_lower_and_a_name_may_hold_a_comma(tmp_path):
         ("name,top1,top5\nresnet50,76.1,92.9", "unclear which number"),
         ("model,acc,params\nresnet50,,25.6", "no score beside"),
         ("model,base,acc\nnew,,\nother,new,10", "no score beside new.onnx"),
+        ("model,latency_ms\nresnet50,5", "no score beside"),
         ("resnet50,good", "no score beside torchvision:resnet50"),
         ("resnet50,76.1\nnew,7o.2", "line 2: '7o.2' is not a number"),
         ("resnet50,76.1\nresnet50,80.9", "a second score"),
@@ -72,6 +74,7 @@ def test_other_encodings(tmp_path):
         *((x, False) for x in ("WordErrorRate", "val_loss", "top1err", "accuracy drop", "WER")),
         *((x, True) for x in ("Accuracy (CTC loss)", "Note", "transferred accuracy", "mAP")),
         *((x, True) for x in ("lossless accuracy", "error-corrected accuracy", "terrain IoU")),
+        *((x, False) for x in ("score (lower is better)", "cross_entropy", "bits per byte")),
         ("accuracy with focal loss", True),
     ],
 )

@@ -171,6 +171,15 @@ def test_detections_are_matched(form, change, status):
     assert (list(found), found["boxes matched"].status) == (["boxes matched"], status)
 
 
+@pytest.mark.parametrize(("sign", "status"), [(1, "pass"), (-1, "fail")])
+def test_masks_are_compared_for_the_boxes_that_both_find(sign, status):
+    corners = np.float32([[10 * n, 0, 10 * n + 9, 9] for n in range(20)])
+    scores, masks = np.linspace(0.9, 0.3, 20, dtype=np.float32), draw(20, 1, 4, 4)
+    theirs = {"boxes": corners, "scores": scores, "masks": masks}
+    ours = {"boxes": corners[1:], "scores": scores[1:], "masks": sign * masks[1:]}
+    assert verdict([ours], [theirs], rounding=0.03) == status
+
+
 def test_faint_boxes_that_tie_may_change_places():
     boxes = np.float32([[0, 0, 9, 9], [20, 20, 50, 50], [5, 5, 7, 7]])
     found = {"boxes": boxes, "scores": np.float32([0.1, 0.1, 0.05])}

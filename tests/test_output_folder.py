@@ -152,6 +152,17 @@ def test_without_a_record_only_a_whole_result_is_replaced():
         result.save("part", overwrite=True)
 
 
+def test_a_training_without_a_record_is_replaced_whole():
+    write_inputs()
+    first = VERBS["train"](out="trained").checkpoint.read_bytes()
+    Path("trained", MANIFEST).unlink()
+    with pytest.raises(effprobe.UsageError, match="no record"):
+        VERBS["train"](out="trained", overwrite=True)
+    page = Path("trained/report.html")
+    page.write_text(page.read_text().replace(MANIFEST, ""))  # as release 0.1 wrote it
+    assert VERBS["train"](out="trained", seed=1, overwrite=True).checkpoint.read_bytes() != first
+
+
 def test_a_record_cannot_point_out_of_its_folder():
     write("precious.txt", "mine")
     OutputFolder(".", [], overwrite=False).write([("other.txt", b"mine")])
@@ -172,6 +183,25 @@ def test_a_sweep_keeps_an_entry_that_is_left_out_and_goes_on_without_its_summary
     Path("out/result.json").write_bytes(Path("out/result.json").read_bytes()[:10])
     assert effprobe.run("sweep.toml", out="out").measured == 0
     assert contents("out/b") == before
+
+
+def test_another_sweep_does_not_replace_the_first():
+    for folder, width in (("p", 4), ("q", 5)):
+        tiny.dense(f"{folder}/net.onnx", tiny.draw(8, width))
+        write(f"{folder}/sweep.toml", 'models = ["net.onnx"]')
+    effprobe.run("p/sweep.toml")
+    with pytest.raises(effprobe.UsageError, match="holds another sweep"):
+        effprobe.run("q/sweep.toml")
+
+
+def test_training_does_not_go_on_after_the_classes_have_traded_their_images():
+    write_inputs()
+    VERBS["train"](out="trained")
+    Path("trained/report.md").unlink()  # so it is unfinished
+    for old, new in ("0x", "10", "x1"):
+        Path("out/images", old).rename(f"out/images/{new}")
+    with pytest.raises(effprobe.UsageError, match=r"unfinished run with another .*--data"):
+        VERBS["train"](out="trained")
 
 
 def test_a_report_among_the_samples_does_not_become_a_sample():

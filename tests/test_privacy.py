@@ -1,5 +1,6 @@
 """Reports can be shared, and code runs only when the user names it."""
 
+import json
 import os
 import platform
 from pathlib import Path
@@ -37,6 +38,12 @@ def as_bert():
         ("No file /home/bert/work/w.bin here", "No file w.bin here"),
         ("No file '/home/other/My Models/Weights'", "No file 'Weights'"),
         (r"Cannot open C:\Users\First Last\w.bin", "Cannot open w.bin"),
+        (
+            "/m/w.pt has 3 where the input/output has 1/2",
+            "w.pt has 3 where the input/output has 1/2",
+        ),
+        ("Cannot read /Users/First Last/x/w.bin and/or that", "Cannot read w.bin and/or that"),
+        ("As plain%20words or plain+words", "As ... or ..."),
         ("See file:///home/other/w.bin", "See w.bin"),
         ("Full: /scratch/torchinductor_bert", "Full: torchinductor_..."),
         ("Bert may not use lab7 or lab7.example.org", "... may not use ... or ..."),
@@ -79,6 +86,9 @@ def test_no_part_of_a_secret_is_left_wherever_a_message_is_cut(length, before):
 def test_paths(here):
     assert shareable_path("models/bert-base.onnx", is_model=True) == "models/bert-base.onnx"
     assert shareable_path("bert/tiny.onnx", is_model=True) == "tiny.onnx"
+    assert [shareable_path(x) for x in ("./random", "./-a.onnx")] == ["./random", "./-a.onnx"]
+    (here / "My own models").mkdir()
+    assert anonymous(f"No {here}/My own models/w.bin here") == "No w.bin here"
     assert shareable_path("/data/bert") == "..."
     assert shareable_path(here.parent / "scores.csv") == "scores.csv"
 
@@ -98,6 +108,26 @@ def test_a_sweeps_files_hold_no_secret_and_keep_the_models_name(here):
     assert "OSError: ... x_..." in bad.error
     saved = b"".join(x.read_bytes() for x in Path("out").rglob("*") if x.is_file())
     assert not any(word.encode() in saved for word in (SECRET, str(here), "x_bert"))
+
+
+def test_names_stay_as_given_and_two_files_from_outside_stay_two(here, monkeypatch):
+    models = [tiny.dense(here / name / "model.onnx", tiny.draw(8, 4)) for name in ("old", "new")]
+    (here / "work").mkdir()
+    monkeypatch.chdir("work")
+    assert "compare old/model.onnx new/model.onnx" in effprobe.compare(*models).command
+    assert effprobe.compare(models[0], name="/v1/predict").names == ["/v1/predict"]
+
+
+def test_a_library_imports_no_file_that_merely_lies_in_the_working_folder(here):
+    Path("onnxscript.py").write_text("import os\nos.mkdir('ran')")
+    model = tiny.factory("m/net.py", "return self.dense(x)")
+    assert effprobe.compare(model, backend="onnxruntime").rows[0].latency_ms
+    assert not Path("ran").exists()
+
+
+def test_what_a_models_child_process_prints_stays_out_of_the_json(here):
+    model = tiny.factory("net.py", "return self.dense(x)", imports="import os; os.system('echo a')")
+    assert json.loads(run("count", model, "--json").stdout)["madds"] == 36
 
 
 class LeavesAMark:

@@ -247,5 +247,12 @@ def test_made_up_values_differ_between_calls_and_repeat_between_models(shape, po
     assert not np.array_equal(one.for_call(position), one.for_call(position + 1))
 
 
+def test_quotation_marks_in_a_plain_tsv_are_text():
+    texts = ['"It was fine', '"Great" film', 'he said so"', 'a "b"']
+    cells = [*texts[:3], '"a ""b"""']
+    content = "text\tlabel\n" + "".join(f"{cell}\t{n}\n" for n, cell in enumerate(cells))
+    assert read_rows("a.tsv", content) == list(zip(texts, range(4), strict=True))
+
+
 def test_json_labels_may_be_anything_for_a_metric():
     assert read_rows("a.jsonl", json.dumps({"text": "a", "label": [1, 2]})) == [("a", [1, 2])]

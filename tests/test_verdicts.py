@@ -1,24 +1,18 @@
 """Whole vets of tiny models: no pass without evidence, and no failure of a sound model."""
 
-import re
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import pandas as pd
 import pytest
 import tiny
 import torch
 import transformers
-from commands import git
 from pages import opened
 from tiny import dense, draw, evidence, factory, onnx_file, statuses, vet
 
 import effprobe
-from effprobe.report import progress
 
 pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("ignore")]
 
@@ -205,6 +199,17 @@ def test_an_export_takes_samples_at_their_own_lengths():
     assert (result.verdict, result.answers.agreement.count) == ("pass", sum(range(2, 11)))
 
 
+def test_a_series_of_vets_has_a_history(here, browser):
+    labelled()
+    old = dense("old.onnx", W)
+    runs = [vet(dense("a.onnx", W, step=x), baseline=old, data="rows.npz") for x in (0.03, 2.5)]
+    history = effprobe.report(runs[::-1])
+    assert history.frame().vet_verdict.tolist() == ["pass", "fail"]
+    page, trouble = opened(browser, history, here)
+    assert trouble == [] and "another verdict was number 1" in page.inner_text("body")
+    assert len(effprobe.report(here / "saved", runs[0]).runs) == 3
+
+
 # Made-up inputs
 
 
@@ -382,135 +387,3 @@ def test_a_project_file_drops_no_budget_and_runs_no_code(text):
     Path("pyproject.toml").write_text(text)
     with pytest.raises(effprobe.UsageError, match=r"\[tool.effprobe.vet\]|--config"):
         vet("wrn_10_1")
-
-
-# Budgets
-
-
-def test_a_budget_is_undecided_while_the_work_rests_on_made_up_values():
-    body = "hit = Greater(x, zero) y = NonZero(hit)"
-    model = onnx_file("a.onnx", "(float[1,60] x) => (int64[2,K] y)", body, zero=np.float32(0))
-    assert statuses(vet(model, max_latency="1min"))["latency"] == "undecided"
-    np.savez("rows.npz", x=draw(9, 60))
-    assert statuses(vet(model, max_latency="1min", data="rows.npz"))["latency"] == "pass"
-
-
-@pytest.mark.parametrize("options", [{}, {"inputs": "one.npz"}, {"data": "one.npz"}], ids=str)
-def test_no_call_gets_what_the_last_one_changed_or_could_remember(options):
-    forward = """
-        assert x.abs().max() < 50
-        if not torch.equal(x, self.last):
-            time.sleep(0.004)
-        self.last = x.clone()
-        return x.add_(100)
-    """
-    np.savez("one.npz", x=draw(1, 6))
-    model = factory("net.py", forward, state="self.last = torch.zeros(1, 6)")
-    (row,) = vet(model, **options).rows
-    assert min(ms for each in row.replicates for calls in each.rounds_ms for ms in calls) > 4
-
-
-@pytest.mark.parametrize("kept", ["x", "bytes(100_000)"])
-def test_a_model_that_keeps_more_with_each_call_meets_no_budget(kept):
-    model = factory("net.py", f"self.kept.append({kept})\nreturn -x", state="self.kept = []")
-    found = statuses(vet(model, max_latency="1min", max_memory="9GB"))
-    assert (found["latency"], found["memory"]) == ("undecided", "undecided")
-
-
-def test_weights_count_as_memory_wherever_they_lie():
-    ports = "(int64[1,2] ids) => (float[1,2,8] y)"
-    file = onnx_file("a.onnx", ports, "y = Gather(t, ids)", beside=True, t=draw(1_500_000, 8))
-    Path("big.py").write_text("import torch\nTABLE = torch.ones(12_000_000)")
-    module = factory("net.py", "return x * big.TABLE[0]", imports="import big")
-    for model in (file, module):
-        assert statuses(vet(model, max_memory="30MB"))["memory"] == "fail"
-
-
-def test_weights_count_towards_the_file_size_wherever_they_lie():
-    model = onnx.load(onnx_file("a.onnx", SAME, "y = own.Scale(x)"))
-    values = onnx.numpy_helper.from_array(draw(100_000))
-    nodes = [
-        onnx.helper.make_node("Constant", [], ["all"], value=values),
-        onnx.helper.make_node("ReduceMax", ["all"], ["top"]),
-        onnx.helper.make_node("Mul", ["x", "top"], ["y"]),
-    ]
-    model.functions.append(
-        onnx.helper.make_function("own", "Scale", "x", "y", nodes, model.opset_import)
-    )
-    model.opset_import.add(domain="own", version=1)
-    onnx.save(model, "a.onnx", save_as_external_data=True, convert_attribute=True)
-    torch.jit.freeze(torch.jit.script(torch.nn.Linear(6, 20_000).eval())).save("frozen.pt")
-    for file in ("a.onnx", "frozen.pt"):
-        result = vet(file, inputs="1x6", trust=True, max_file_size="100kB")
-        assert statuses(result)["file-size"] == "fail"
-
-
-# In CI
-
-
-def project(folder, sign):
-    """Its helper is imported twice: at the top, and only when the model is called."""
-    model = factory(
-        f"{folder}/net.py",
-        "import late\nreturn parts.core.SIGN * late.SIGN * self.dense(x)",
-        imports="import parts.core",
-    )
-    Path(folder, "parts").mkdir(exist_ok=True)
-    Path(folder, "parts/core.py").write_text(f"SIGN = {sign[0]}")
-    Path(folder, "late.py").write_text(f"SIGN = {sign[1]}")
-    return model
-
-
-@pytest.mark.parametrize(
-    ("signs", "status"), [((1, 1), "pass"), ((-1, 1), "fail"), ((1, -1), "fail")]
-)
-def test_two_checkouts_share_no_module(signs, status):
-    result = vet(project("new", signs), baseline=project("old", (1, 1)))
-    assert statuses(result)["parity"] == status
-
-
-def test_counting_a_factory_leaves_the_import_path_as_it_was(here):
-    Path("a").mkdir()
-    Path("a/width.py").write_text("OF = 2")
-    effprobe.count(factory("a/net.py", "return x[:, : width.OF]", imports="import width"))
-    assert not any(folder.startswith(str(here)) for folder in sys.path)
-
-
-def test_a_baseline_is_taken_from_a_commit_and_the_checkout_stays(monkeypatch):
-    git("init", "--initial-branch", "main")
-    model = project("models", (1, 1))
-    dense("files/a.onnx", W)
-    git("add", ".")
-    git("commit", "-m", "First")
-    project("models", (-1, 1))
-    dense("files/a.onnx", W[:, :5])
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    before = git("status", "--porcelain"), Path(".git/index").read_bytes()
-    result = vet(model, baseline="git:main")
-    assert (statuses(result)["parity"], result.rows[0].name) == ("fail", "net.py:make at main")
-    assert "--baseline git:main" in result.command and re.fullmatch(r"\w+\+", result.commit)
-    assert [row.cost.params for row in vet("files/a.onnx", baseline="git:HEAD").rows] == [240, 120]
-    assert Path(".git/index").read_bytes() == before[1]
-    assert git("status", "--porcelain") == before[0]
-    with pytest.raises(effprobe.UsageError, match="no commit or branch called 'mian'"):
-        vet(model, baseline="git:mian")
-
-
-def test_a_log_gets_lines_of_progress(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_LINE_S", 0.01)
-    with progress.progress_bar(shown=True) as update:
-        update("Timing", 0.4)
-        while "s] Timing: 40%" not in (printed := capsys.readouterr()).err:
-            time.sleep(0.01)
-    assert printed.out == ""
-
-
-def test_a_series_of_vets_has_a_history(here, browser):
-    labelled()
-    old = dense("old.onnx", W)
-    runs = [vet(dense("a.onnx", W, step=x), baseline=old, data="rows.npz") for x in (0.03, 2.5)]
-    history = effprobe.report(runs[::-1])
-    assert history.frame().vet_verdict.tolist() == ["pass", "fail"]
-    page, trouble = opened(browser, history, here)
-    assert trouble == [] and "another verdict was number 1" in page.inner_text("body")
-    assert len(effprobe.report(here / "saved", runs[0]).runs) == 3

@@ -92,6 +92,49 @@ def test_a_decoder_starts_with_an_empty_cache():
     assert through_every_verb("decoder.onnx", "1x4x8").passed
 
 
+@pytest.mark.parametrize(("past", "status"), [("Identity", "pass"), ("Neg", "fail")])
+def test_a_decoder_that_misreads_its_cache_fails(past, status):
+    ports = """(float[batch,seq,8] x, float[batch,past,8] past_key)
+        => (float[batch,seq,8] y, float[batch,all,8] present)"""
+    body = """key = MatMul(x, w) read = READ(past_key) present = Concat<axis=1>(read, key)
+        turned = Transpose<perm=[0,2,1]>(present) scores = MatMul(x, turned)
+        p = Softmax(scores) y = MatMul(p, present)"""
+    for name, op in (("old.onnx", "Identity"), ("new.onnx", past)):
+        tiny.onnx_file(name, ports, body.replace("READ", op), w=tiny.draw(8, 8) / 8)
+    found = tiny.statuses(tiny.vet("new.onnx", original="old.onnx", inputs="1x6x8"))
+    assert (found["parity"], found["dynamic"]) == ("pass", status)
+
+
+@pytest.mark.parametrize(("scale", "verdict"), [(1, "pass"), (1e5, "fail")])
+@pytest.mark.filterwarnings("ignore")
+def test_a_saved_model_in_half_precision_is_judged_as_it_is(scale, verdict):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.ReLU(), torch.nn.Linear(16, 4))
+    with torch.no_grad():
+        model[0].weight *= scale
+    torch.jit.script(model).save("old.pt")
+    torch.jit.script(model.half()).save("new.pt")
+    np.savez("x.npz", 3 * tiny.draw(30, 16))
+    result = tiny.vet("new.pt", original="old.pt", trust=True, data="x.npz")
+    assert (result.verdict, result.rows[0].stored_precision) == (verdict, "fp16")
+
+
+def test_a_classifier_with_its_baselines_numbers_must_keep_its_classes():
+    ports = "(float[N,2] x) => (string[N] label, float[N,2] p)"
+    body = """label, p = ai.onnx.ml.LinearClassifier<classlabels_strings=CLASSES,
+        coefficients=[1.0, 0.0, 0.0, WEIGHT], intercepts=[0.0, 0.1]>(x)"""
+    for name, classes, weight in (
+        ("old", '"a", "b"', "1.0"),
+        ("new", '"b", "a"', "1.0"),
+        ("anew", '"a", "b"', "-3.0"),
+    ):
+        tiny.onnx_file(
+            f"{name}.onnx", ports, body.replace("CLASSES", f"[{classes}]").replace("WEIGHT", weight)
+        )
+    assert tiny.statuses(tiny.vet("new.onnx", baseline="old.onnx"))["parity"] == "fail"
+    assert "Its answers differ" in tiny.vet("anew.onnx", baseline="old.onnx").notices[0]
+
+
 def two_rates(name):
     body = f"""is_wide = Equal({name}, rate)
         y = If(is_wide) <

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from effprobe.models.base import Model
 from effprobe.models.inputs import Input
 from effprobe.results.records import Rewrite
-from effprobe.results.target import DTYPE_NAMES, Mode, Target
+from effprobe.results.target import DTYPE_NAMES, Mode, Precision, Target
 
 BACKENDS = {
     "torch": "effprobe.backends.pytorch:TorchSession",
@@ -114,9 +114,15 @@ def original_target(model: Model, target: Target) -> Target:
     return Target(backend=backend, batch=target.batch, threads=target.threads)
 
 
+def own_precision(model: Model) -> Precision | None:
+    """That of a model in half precision, which runs as it is."""
+    stored = getattr(model, "stored_precision", None)
+    return stored if stored in ("fp16", "bf16") else None
+
+
 def inputs_for(model: Model, target: Target) -> list[Input]:
     """An ONNX file's have the types that it states."""
-    dtype = DTYPE_NAMES[target.precision]
+    dtype = DTYPE_NAMES[own_precision(model) or target.precision]
     return [
         replace(each, dtype=dtype) if "float" in str(each.dtype) and not model.onnx_file else each
         for each in model.inputs(target.batch)

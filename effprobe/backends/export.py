@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from effprobe.backends import onnx_wheels
-from effprobe.backends.base import inputs_for
+from effprobe.backends.base import inputs_for, own_precision
 from effprobe.backends.cache import cache_folder, digest, file_digest
 from effprobe.data.choosing import samples_of
 from effprobe.errors import ExportFailed, described, show_traceback_if_verbose
@@ -72,7 +72,10 @@ def _export(model: Model, target: Target, seed: int, path: Path) -> None:
         raise ExportFailed(
             "torch's exporter takes no TorchScript. Give the module or an ONNX file."
         )
-    tensors, opset = tuple(network.tensors(inputs, seed, blank=False)), opset_for(target.precision)
+    tensors, opset = (
+        tuple(network.tensors(inputs, seed, blank=False)),
+        opset_for(own_precision(model) or target.precision),
+    )
     varying = tuple(dict.fromkeys(x.varying, torch.export.Dim.DYNAMIC) or None for x in inputs)
     if residual_export.takes(network.module) and not any(varying):
         residual_export.write(network.module, tensors[0], opset, path)
@@ -101,7 +104,9 @@ def _trace(model: Model, target: Target, seed: int, path: Path, first_cause: str
     network, inputs = network_for(model, target, seed), inputs_for(model, target)
     tensors = network.tensors(inputs, seed, blank=False)
     try:
-        tracing_export.write(network, inputs, tensors, opset_for(target.precision), path)
+        tracing_export.write(
+            network, inputs, tensors, opset_for(own_precision(model) or target.precision), path
+        )
     except Exception as error:
         cause = str(error) if isinstance(error, ExportFailed) else first_cause
         raise ExportFailed(f"It does not export to ONNX: {cause} Use --backend torch.") from error

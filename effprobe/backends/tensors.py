@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
-from effprobe.backends.base import Outputs
+from effprobe.backends.base import Outputs, own_precision
 from effprobe.models import exported
 from effprobe.models.base import Model
 from effprobe.models.network import Network, named_results
@@ -21,6 +21,8 @@ def network_for(model: Model, target: Target, seed: int) -> Network:
     """With its module on the CPU."""
     torch.set_num_threads(target.threads)
     network = model.network(seed)
+    if own_precision(model):
+        return network
     dtype = getattr(torch, DTYPE_NAMES[target.precision])
     exported.cast(network.module, dtype)
     # Not `to(dtype)`, which would drop the imaginary part of complex buffers.

@@ -83,7 +83,12 @@ class Comparer:
         usable = [x for x in self._metrics if set(x.outputs) <= names.keys()]
         for metric in usable:
             if isinstance(metric, Detections):
-                new = metric.aligned(new, old)
+                new, old = metric.aligned(new, old)
+        usable = [
+            x
+            for x in usable
+            if isinstance(x, Detections) or all(old[n].size or new[n].size for n in x.outputs)
+        ]
         largest, errors = largest_size(old), []
         for name in (x for x in names if x in self._errors or x not in self._readings):
             own = self._errors.setdefault(name, TensorError())

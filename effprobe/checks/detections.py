@@ -14,7 +14,8 @@ from effprobe.checks.estimates import share_of
 from effprobe.checks.metric import Change, Metric, Standard
 from effprobe.results.answers import Measure
 
-_MIN_MATCHED = 0.9
+_MIN_MATCHED, _MIN_MATCHED_EXACTLY = 0.9, 0.98
+_SAME_BOX = 0.9
 _CONFIDENT = 0.25
 # The least overlap and the largest gap in score: after rounding alone, and otherwise.
 _EXACT_MATCH, _USUAL_MATCH = (0.95, 0.01), (0.5, 0.15)
@@ -41,6 +42,7 @@ class Detections(Metric):
         super().__init__(*layout.outputs)
         self._read = layout.read
         self._min_overlap, self._max_gap = _EXACT_MATCH if exact else _USUAL_MATCH
+        self._min_matched = _MIN_MATCHED_EXACTLY if exact else _MIN_MATCHED
 
     def add(self, ours: Outputs, theirs: Outputs) -> Change:
         new, old = (self._likely(self._read(each)) for each in (ours, theirs))
@@ -57,20 +59,31 @@ class Detections(Metric):
         size = 1 - matched / total if total else 0.0
         return Change(size, f"{sure_old.sum()} boxes", f"{sure_new.sum()}, {1 - size:.0%} matched")
 
-    def aligned(self, ours: Outputs, theirs: Outputs) -> Outputs:
-        """In a list that is sorted by score, rounding decides the order of boxes that tie."""
+    def aligned(self, ours: Outputs, theirs: Outputs) -> tuple[Outputs, Outputs]:
+        """Lists of boxes may differ in their order, and by a box at the threshold.
+
+        So outputs with a row for each box, such as masks, are cut to the boxes that both have.
+        """
         new, old = self._read(ours), self._read(theirs)
-        count = len(old.scores)
-        is_list = all(
-            x[name].shape[:1] == (count,) for x in (ours, theirs) for name in self.outputs
-        )
+        listed = [
+            name
+            for name in ours
+            if (ours[name].shape[:1], theirs[name].shape[:1])
+            == (new.scores.shape, old.scores.shape)
+        ]
         is_sorted = all((np.diff(each.scores) <= 0).all() for each in (new, old))
-        if not (is_list and is_sorted and 0 < count <= _MAX_BOXES):
-            return ours
-        gaps = np.abs(old.corners[:, None] - new.corners).sum(axis=-1, dtype=float)
-        gaps += old.classes[:, None] != new.classes
-        _, order = linear_sum_assignment(np.nan_to_num(gaps))
-        return {**ours, **{name: ours[name][order] for name in self.outputs}}
+        if not (is_sorted and set(self.outputs) <= set(listed)) or len(old.scores) > _MAX_BOXES:
+            return ours, theirs
+        overlaps = _overlaps(old.corners, new.corners) * (old.classes[:, None] == new.classes)
+        places, order = linear_sum_assignment(np.nan_to_num(overlaps), maximize=True)
+        same = overlaps[places, order] >= _SAME_BOX
+        ours, theirs = dict(ours), dict(theirs)
+        for name in listed:
+            if name not in self.outputs:
+                ours[name], theirs[name] = ours[name][order[same]], theirs[name][places[same]]
+            elif len(new.scores) == len(old.scores):
+                ours[name] = ours[name][order]
+        return ours, theirs
 
     def measures(self, standard: Standard) -> list[Measure]:
         name, output = "boxes matched", self.outputs[0]
@@ -79,7 +92,7 @@ class Detections(Metric):
             why = "Neither model finds anything, so give samples with objects in them."
             return [standard.without_evidence(none, why)]
         estimate = share_of(self._hits, self._totals, standard.distinct)
-        limit, count = standard.min_agreement or _MIN_MATCHED, max(sum(self._totals), 1)
+        limit, count = standard.min_agreement or self._min_matched, max(sum(self._totals), 1)
         return [standard.measure(name, output, estimate, limit, count=count, unit="boxes")]
 
     def _likely(self, boxes: Boxes) -> Boxes:

@@ -1,13 +1,12 @@
 """`effprobe count`"""
 
-import contextlib
-import sys
 from typing import Annotated
 
 import typer
 
 import effprobe
 from effprobe.cli import options
+from effprobe.cli.console import output_on_stderr
 from effprobe.cli.showing import show
 from effprobe.options import whole_number
 
@@ -63,7 +62,7 @@ def count(
     """Count a model's parameters, FLOPs and memory access. Nothing is timed."""
     keywords = options.as_keywords(locals(), "list_models", "depth", "formulas")
     whole_number("--depth", depth, 0, 1000)
-    with contextlib.redirect_stdout(sys.stderr):  # models print
+    with output_on_stderr():
         if formulas:
             from effprobe.models.user_code import UserCode
 

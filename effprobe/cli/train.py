@@ -1,7 +1,5 @@
 """`effprobe train`"""
 
-import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +7,7 @@ import typer
 
 import effprobe
 from effprobe.cli import options
-from effprobe.cli.console import say
+from effprobe.cli.console import output_on_stderr, say
 from effprobe.cli.options import DATA, OUTPUT, TARGET, option
 from effprobe.cli.showing import resumable, show
 from effprobe.system import keep_freed_memory
@@ -84,7 +82,7 @@ def train(
     """Train a classifier of images, from scratch or by attention transfer from a teacher."""
     keywords = options.as_keywords(locals())
     keep_freed_memory()  # or each step on a CPU would fault its maps in again
-    with resumable(), contextlib.redirect_stdout(sys.stderr):  # models print
+    with resumable(), output_on_stderr():
         result = effprobe.train(**keywords)
     if result.checkpoint:
         show(result, result.folder, as_json=json)

@@ -134,7 +134,9 @@ def _score_column(rows: list[_Line], header: _Line | None, path: Path) -> int:
         if any(score_cells.any_number(row.cell(column)) is not None for row in rows)
     ]
     headed = [column for column, x in enumerate(headings) if score_cells.names_a_score(x)]
-    candidates = [column for column in numeric if column in headed or not headed]
+    headed = [column for column in headed if headings[column].lower() == "accuracy"] or headed
+    costs = [column for column, x in enumerate(headings) if score_cells.names_a_cost(x)]
+    candidates = [x for x in numeric if (x in headed or not headed) and x not in costs]
     if not candidates:
         raise UsageError(
             f"{path}, line {rows[0].number}: there is no score beside {rows[0].model}."

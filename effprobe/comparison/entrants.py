@@ -61,6 +61,12 @@ class Field:
         references = [
             reference_to(model, x.name) for (_, model), x in zip(given, sources, strict=True)
         ]
+        repeats = Counter(references)
+        # Two files from outside the working folder must not read as one.
+        references = [
+            x.name if repeats[own] > 1 and x.name.endswith(f"/{own}") else own
+            for own, x in zip(references, sources, strict=True)
+        ]
         named = any(chosen) or any(key for key, _ in given)
         return cls(sources, references, files, named)
 
@@ -115,7 +121,7 @@ def reference_to(model: object, name: str) -> str:
         text.startswith("hf:")
         and Path(text[3:].rpartition(":")[0] or text[3:]).expanduser().exists()
     ):
-        return f"hf:./{shareable_path(text[3:], is_model=True)}"
+        return f"hf:./{shareable_path(text[3:], is_model=True).removeprefix('./')}"
     is_path = (
         text.startswith(("/", "~", ".", "\\")) or text[1:3] == ":\\" or Path(text[:200]).exists()
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from effprobe.backends.base import takes
+from effprobe.backends.base import own_precision, takes
 from effprobe.backends.targets import Request, contradiction
 from effprobe.data.generated import are_real
 from effprobe.errors import UsageError
@@ -172,7 +172,7 @@ def _other_type(subject: Subject, target: Target) -> str | None:
     if subject.onnx_file or subject.given is None or not is_description(subject.given):
         return None
     for each in given_inputs(subject.given):
-        usual = each.dtype in ("float32", DTYPE_NAMES[target.precision])
+        usual = each.dtype in ("float32", DTYPE_NAMES[own_precision(subject) or target.precision])
         if each.values is None and "float" in str(each.dtype) and not usual:
             return (
                 f"--input asks for {each.dtype}, and the model would run in {target.precision}. "

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from effprobe.backends.base import original_target
+from effprobe.backends.base import original_target, own_precision
 from effprobe.checks.criteria import Criteria
 from effprobe.checks.evidence import Reference
 from effprobe.checks.jobs import AnswersJob, check_answers, run_check
@@ -33,7 +33,11 @@ def check(engine: Engine, seats: Sequence[Seat], criteria: Criteria) -> None:
         subject, target = seat.subject, seat.case.target
         references = []
         if target != original_target(subject, target):
-            references = [Reference(subject, "the original", agreement.tolerance(target))]
+            references = [
+                Reference(
+                    subject, "the original", agreement.tolerance(target, own_precision(subject))
+                )
+            ]
         if not (references or criteria.metric or (subject.dataset and subject.dataset.labels)):
             continue
         job = AnswersJob(subject, target, references, criteria, engine.settings.seed, _QUICK_LOOK)

@@ -1,6 +1,7 @@
 """Checks the targets and builds the models, up to where each row is ready to be timed."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from effprobe.backends.targets import Request, contradiction
 from effprobe.comparison.layout import Seat, seats_for
@@ -14,6 +15,7 @@ from effprobe.timing.engine import Engine
 def prepared_seats(
     engine: Engine, subjects: Sequence[Subject], targets: Sequence[Target], request: Request
 ) -> list[Seat]:
+    subjects = [replace(each, keeps_precision=not request.precision) for each in subjects]
     staged = engine.stage(
         subjects, [*request.batch] or [None], on_cuda=any(x.on_cuda for x in targets)
     )

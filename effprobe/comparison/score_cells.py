@@ -5,12 +5,17 @@ from collections.abc import Iterable
 
 _LOWER = (
     r"[a-z]*err(?:or)?s?|[a-z]*loss(?:es)?|perplexity|ppl|nll|bp[bc]|[wce]er|r?mse|mae|s?mape|fid"
-    r"|lpips|drop|degradation|misclassifi[a-z]+"
+    r"|lpips|entropy|bits per [a-z]+|drop|degradation|misclassifi[a-z]+"
 )
 _HIGHER = r"(?:val|test)?acc(?:uracy|uracies)?|f1|au(?:ro|pr)?c|m?iou|bleu|precision|recall|m?ap"
 _MEASURE = re.compile(rf"(?<![a-z])(?:(?P<lower>{_LOWER})|{_HIGHER})(?![a-z])")
+_STATED = re.compile(
+    r"(?P<lower>(lower|smaller|less)\W+(is )?better|\N{DOWNWARDS ARROW})"
+    r"|(higher|larger|more)\W+(is )?better|\N{UPWARDS ARROW}"
+)
+_COSTS = re.compile(r"\b(latency|time|ms|fps|throughput|param(eter)?s|[mg]?flops|size|memory)\b")
 _OTHER_SCORES = re.compile(r"top.?[15]|score")
-_UNBOUNDED = re.compile(r"loss|perplexity|ppl|nll|mse|mae|fid")
+_UNBOUNDED = re.compile(r"loss|entropy|bits|perplexity|ppl|nll|mse|mae|fid")
 # What follows these only qualifies the measure, as in "accuracy with focal loss".
 _QUALIFIER = re.compile(r"[(\[,]|\b(?:with|without|at|on|after|under|for|of|from|using)\b")
 
@@ -25,8 +30,14 @@ def names_a_score(heading: str) -> bool:
     return bool(_MEASURE.search(words) or _OTHER_SCORES.search(words))
 
 
+def names_a_cost(heading: str) -> bool:
+    return bool(_COSTS.search(_words(heading))) and not names_a_score(heading)
+
+
 def lower_is_better(heading: str) -> bool:
     """The last measure decides, as in "accuracy drop" and "error-corrected accuracy"."""
+    if stated := _STATED.search(_words(heading)):
+        return bool(stated["lower"])
     for part in _QUALIFIER.split(_words(heading)):
         if found := list(_MEASURE.finditer(part)):
             return bool(found[-1]["lower"])
@@ -76,7 +87,8 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 
 def _bare(cell: str) -> str:
-    return cell.removeprefix("'").removesuffix("%").strip().replace("\N{MINUS SIGN}", "-")
+    mean = cell.partition("\N{PLUS-MINUS SIGN}")[0].strip()
+    return mean.removeprefix("'").removesuffix("%").strip().replace("\N{MINUS SIGN}", "-")
 
 
 def _words(heading: str) -> str:

@@ -90,6 +90,15 @@ class Data:
         labels = self.train.labels.tobytes() + self.test.labels.tobytes()
         return hashlib.sha256(labels + repr(np.round(self.statistics, 4)).encode()).hexdigest()[:16]
 
+    def order(self) -> str:
+        """It changes if the classes trade their images, which the fingerprint does not see."""
+        some = self.train.images[:: max(len(self.train) // _IMAGES_FOR_STATISTICS, 1)]
+        parts = [x.tobytes() for x in some] if some.ndim == 4 else map(Path.read_bytes, some)
+        checksum = hashlib.sha256()
+        for part in parts:
+            checksum.update(part)
+        return checksum.hexdigest()[:16]
+
 
 def as_tested(
     split: Split, size: int, statistics: tuple[Sequence[float], Sequence[float]], *, zoomed: bool

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import uuid
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -98,7 +99,11 @@ def _staged_module(subject: Subject, batches: list[int | None], seed: int) -> Su
         with contextlib.suppress(Exception):  # then timing says what is wrong with the input
             several = network.fed(subject.given, _CALIBRATION_BATCH)[1]
             statistics = measure_statistics(network, _without_placeholders(several.inputs), seed)
-    return replace(subject, statistics=statistics, stored_precision=_precision_of(network))
+    precision = _precision_of(network)
+    # A library's model is named and not given, so the type of its checkpoint is no one's choice.
+    if subject.keeps_precision and not getattr(subject.source, "library", None):
+        precision = precision or _half_precision_of(network.module)
+    return replace(subject, statistics=statistics, stored_precision=precision)
 
 
 def _signature(stated: list[Input], given: object, optional: list[str]) -> Signature:
@@ -201,6 +206,14 @@ def _preprocessing_of(module: "nn.Module") -> str | None:
         return "timm:" + ".".join(filter(None, [settings["architecture"], settings.get("tag")]))
     name = getattr(module, "name_or_path", None)
     return f"hf:{name}" if name else None
+
+
+def _half_precision_of(module: "nn.Module") -> str | None:
+    elements: Counter[str] = Counter()
+    for weight in module.parameters():
+        elements[str(weight.dtype).removeprefix("torch.")] += weight.numel()
+    commonest = max(elements, key=elements.__getitem__, default=None)
+    return {"float16": "fp16", "bfloat16": "bf16"}.get(commonest or "")
 
 
 def _precision_of(network: "Network") -> str | None:

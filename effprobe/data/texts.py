@@ -104,6 +104,8 @@ def _table_rows(content: str, path: Path) -> Iterator[_Row]:
         raise UsageError(f"{path}, line {header_line}: two columns are called {twice[0]}.")
     width = max(place for place, cell in enumerate(header, start=1) if cell.strip())
     lines = io.StringIO(content, newline="").readlines()[header_line:]
+    if separator == "\t" and {x.count("\t") for x in lines if x.strip()} == {len(header) - 1}:
+        lines = ["\t".join(map(_quoted, x.rstrip("\r\n").split("\t"))) for x in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
@@ -122,6 +124,13 @@ def _table_rows(content: str, path: Path) -> Iterator[_Row]:
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise UsageError(f"{path}, line {line}: {error}. Check its quotes.") from None
+
+
+def _quoted(cell: str) -> str:
+    """Where each line is a whole row, a quotation mark is text unless it wraps the cell."""
+    if re.fullmatch(r'\s*"(?:[^"]|"")*+"', cell):
+        return cell
+    return '"' + cell.replace('"', '""') + '"'
 
 
 def _header(content: str, path: Path) -> tuple[str, int, list[str]]:

@@ -1,5 +1,6 @@
 """The values that a classical pipeline knows for an input, so that made-up ones are valid."""
 
+import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ _PASSING = {
     *("ArrayFeatureExtractor", "StringNormalizer", "Tokenizer"),
 }
 _MAX_CATEGORIES = 1000
+_SENTENCES, _WORDS_IN_A_SENTENCE = 100, 12
 
 
 def categories_of(spec: Input, graph: "messages.GraphProto") -> tuple[tuple[Any, ...], ...]:
@@ -29,6 +31,14 @@ def _lists(spec: Input, graph: "messages.GraphProto") -> Iterator[tuple[Any, ...
             reached.update(node.output)
         for each in (x for x in node.attribute if x.name in _LISTS):
             if spec.is_text and each.strings:
-                yield tuple(x.decode(errors="replace") for x in each.strings[:_MAX_CATEGORIES])
+                words = tuple(x.decode(errors="replace") for x in each.strings[:_MAX_CATEGORIES])
+                yield _sentences(words) if each.name == "pool_strings" else words
             elif spec.integral and each.ints:
                 yield tuple(each.ints[:_MAX_CATEGORIES])
+
+
+def _sentences(words: tuple[str, ...]) -> tuple[str, ...]:
+    """With capitals and punctuation, which a pipeline has to deal with."""
+    rng = random.Random(0)
+    drawn = (" ".join(rng.choices(words, k=_WORDS_IN_A_SENTENCE)) for _ in range(_SENTENCES))
+    return tuple(f"{each.capitalize()}." for each in drawn)

@@ -23,7 +23,9 @@ def onnx_weights_digest(file: "OnnxFile") -> str:
     weights = map(file.content, _large(tensors, lambda tensor: math.prod(tensor.dims)))
     # Trees and linear models keep what they have learnt in their attributes.
     classical = (node for node in file.nodes() if node.domain == "ai.onnx.ml")
-    learnt = (each.SerializeToString() for node in classical for each in node.attribute)
+    attributes = [each for node in classical for each in node.attribute]
+    numbers = [each for each in attributes if each.floats or each.HasField("t")]
+    learnt = (each.SerializeToString() for each in numbers or attributes)
     return _digest(weights) + _digest(learnt)
 
 

@@ -37,7 +37,9 @@ class Subject:
     dataset: "Dataset | None" = field(default=None, compare=False)
     statistics: dict[str, Any] = field(default_factory=dict, compare=False)
     stored_precision: str | None = field(default=None, compare=False)
-    """That of a model which is quantized already, or of an ONNX file that is not in fp32."""
+    """That of a model which is quantized already, or that runs in half precision as it is."""
+    keeps_precision: bool = field(default=True, compare=False)
+    """No precision was asked for, so a module in half precision runs as it is."""
     needs_gpu: bool = field(default=False, compare=False)
     """It is a file for which the CPU lacks a kernel."""
     drawn_by_code: bool = field(default=False, compare=False)

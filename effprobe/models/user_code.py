@@ -6,10 +6,11 @@ import re
 import site
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
-from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,8 @@ class _Imports:
         if self.earlier_path is None:
             self.earlier_path, self.earlier_modules = list(sys.path), set(sys.modules)
             sys.path[:0] = self.path
+            if _LibrariesFirst not in sys.meta_path:
+                sys.meta_path.insert(sys.meta_path.index(PathFinder), _LibrariesFirst)
             # Nothing is written beside a user's model, not even __pycache__.
             self.wrote_bytecode, sys.dont_write_bytecode = not sys.dont_write_bytecode, True
 
@@ -69,6 +72,20 @@ class _Imports:
     def note_modules(self) -> None:
         names = sys.modules.keys() - self.earlier_modules
         self.modules |= {name: sys.modules[name] for name in names if _own_file(sys.modules[name])}
+
+
+class _LibrariesFirst:
+    """A library's own import must not run a file that merely lies beside the user's code."""
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if path or not _shown or _shown.earlier_path is None:
+            return None
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        importer = next((file for file in files if "importlib" not in file), __file__)
+        if importer == __file__ or not importer.startswith(_INSTALLED):
+            return None
+        return PathFinder.find_spec(name, [x for x in sys.path if x.startswith(_INSTALLED)])
 
 
 _BY_FOLDERS: dict[tuple[str, ...], _Imports] = {}

@@ -116,6 +116,8 @@ def _front(run: ComparisonRun, order: Sequence[ModelRow]) -> list[str]:
     if len(front) == scored:
         return []
     what = "published accuracy" if run.scores.published else "score"
+    if not run.scores.higher_is_better:
+        what += " (lower is better)"
     return [f"On the Pareto front of {what} and latency: {_some([row.label for row in front], 6)}."]
 
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Self
 
 from effprobe.errors import CannotRun, UsageError
-from effprobe.report.manifest import Manifest, checksum_of
+from effprobe.report.manifest import CHECKPOINT, WINNER, Manifest, checksum_of
 from effprobe.results.storage import RESULT_FILE, remove_leftovers, staged, write_atomically
 
 PAGES = ("report.html", "report.md")
-CHECKPOINT, WINNER = "checkpoint.pt", "winner.json"
 
 
 class OutputFolder:

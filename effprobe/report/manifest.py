@@ -12,6 +12,7 @@ from effprobe.errors import UsageError
 from effprobe.results.storage import RESULT_FILE, write_atomically
 
 MANIFEST = ".effprobe-files.json"
+CHECKPOINT, WINNER = "checkpoint.pt", "winner.json"
 
 _RESULT_START = re.compile(rb'\{"format_version": ?[0-9]+, ?"verb"')
 
@@ -34,14 +35,19 @@ class Manifest:
 
     @classmethod
     def of_whole_result(cls, folder: Path) -> Self:
-        """For a folder without a record: if a result is there with all its files, they are its."""
+        """Release 0.1 kept no record. If one of its results is there whole, the files are its."""
         if not (folder / RESULT_FILE).is_file():
             return cls()
         from effprobe.report.loading import load
+        from effprobe.report.training import Training
 
         with contextlib.suppress(UsageError, OSError):
-            names = load(folder)._file_names()
-            if b"effprobe" in (folder / "report.html").read_bytes():
+            result = load(folder)
+            names = list(result._file_names())
+            if isinstance(result, Training) and (folder / CHECKPOINT).is_file():
+                names.append(CHECKPOINT)
+            page = (folder / "report.html").read_bytes()
+            if b"effprobe" in page and MANIFEST.encode() not in page:  # later pages name it
                 return cls({name: [checksum_of(folder / name)] for name in names})
         return cls()
 

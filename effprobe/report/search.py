@@ -8,7 +8,7 @@ from rich.text import Text
 
 from effprobe.report import search_tables, tables, text
 from effprobe.report.columns import show_table
-from effprobe.report.folder import WINNER
+from effprobe.report.manifest import WINNER
 from effprobe.report.presentable import Presentable, timed_file_names
 from effprobe.results.search import CandidateFile, SearchRun
 

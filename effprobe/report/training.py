@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from effprobe.report import folder, tables
+from effprobe.report.manifest import CHECKPOINT
 from effprobe.report.presentable import SelfKeeping
 from effprobe.report.text import Cell, TextTable, digits, figure, scaled
 from effprobe.results.training import Epoch, TrainingRun
@@ -29,7 +30,7 @@ class Training(SelfKeeping, TrainingRun):
 
     @property
     def checkpoint(self) -> Path | None:
-        return self.folder and self.folder / folder.CHECKPOINT
+        return self.folder and self.folder / CHECKPOINT
 
     def frame(self) -> "pd.DataFrame":
         """One row for each epoch, as in `epochs.csv`."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 _HIDDEN = "..."
 
@@ -32,13 +33,12 @@ _SECRET_FORMS = re.compile(
 
 _URL = re.compile(r"""(\b(?!file:)[a-z][a-z0-9+]{1,15}://[^\s'"<>]+)""")
 _ROOT = r"(?:file:/*|[A-Za-z]:|~\w*|\.\.?)?[\\/]"
-_QUOTED_PATH = re.compile(
-    rf"""(?<=["'(])(?P<folders>{_ROOT}(?:[^"'()\n]*[\\/])?)(?P<last>[\w.-]*)"""
-)
-# A folder's name may hold single spaces, as in "C:\Users\First Last\".
-_PATH = re.compile(
-    rf"(?<![\w.])(?P<folders>{_ROOT}+(?:(?:[^\s\\/:]+ )*[^\s\\/]+[\\/]+)+)(?P<last>[\w.-]*)"
-)
+_LAST = r"(?P<last>[\w.-]*)"
+_QUOTED_PATH = re.compile(rf"""(?<=["'])(?P<folders>{_ROOT}(?:[^"'\n]*[\\/])?){_LAST}""")
+_PATH = re.compile(rf"(?<![\w.])(?P<folders>{_ROOT}+(?:[^\s\\/]+[\\/]+)+){_LAST}")
+# A folder's name may hold spaces, but so does the sentence between two paths.
+_SPACED_FOLDERS = re.compile(rf"(?<![\w.]){_ROOT}+(?:(?:[^\s\\/:]+ )*[^\s\\/]+[\\/]+)+")
+_IN_A_SENTENCE = re.compile(r"(?: [^ /]+){3}|\.\w+ | (?:is|has|and|or|to|in|of|not|the|for|at)\b")
 # As in /layer1/layer1.0/conv1/Conv and its /layer1/layer1.0/conv1/Conv_output_0.
 _OPERATOR = re.compile(r"[A-Z]\w*\.?")
 _HOMES = ("home", "Users")
@@ -63,7 +63,10 @@ def shareable_path(path: str | PathLike[str], *, is_model: bool = False) -> str:
         return name
     folders = whole.parent.relative_to(Path.cwd())
     is_private = _without_names(folders.as_posix()) != folders.as_posix()
-    return name if is_private else (folders / name).as_posix()
+    below = name if is_private else (folders / name).as_posix()
+    # Without its dot, it could be taken for an option, or for a word such as "random".
+    needs_dot = below.startswith("-") or (os.fspath(path).startswith("./") and below.isalpha())
+    return f"./{below}" if needs_dot else below
 
 
 def anonymous(text: str) -> str:
@@ -83,7 +86,8 @@ def anonymous(text: str) -> str:
 def shareable_name(name: str) -> str:
     """A model's own name, which loses its folders if it is a path."""
     text = _without_secrets(name)
-    return text if _URL.search(text) else _without_folders(text)
+    is_path = os.path.lexists(os.path.expanduser(name)) or str(Path.home()) in name  # noqa: PTH111
+    return _without_folders(text) if is_path else text
 
 
 def _without_secrets(text: str) -> str:
@@ -95,17 +99,31 @@ def _without_secrets(text: str) -> str:
 def _secrets_in(text: str) -> Iterator[str]:
     for variable, raw in os.environ.items():
         value = raw.strip()
-        if len(value) < _SHORTEST_SECRET or value not in text:
+        if len(value) < _SHORTEST_SECRET:
             continue
-        if _SECRET_VARIABLE.search(variable) or _RANDOM_VALUE.fullmatch(value):
-            yield value
+        if _SECRET_VARIABLE.search(variable) or (value in text and _RANDOM_VALUE.fullmatch(value)):
+            encoded = os.fsencode(value)
+            yield from (value, quote(encoded, safe=""), quote_plus(encoded))
 
 
 def _without_folders(text: str) -> str:
     def cut(path: re.Match[str]) -> str:
         return path[0] if _is_node_name(path["folders"], path["last"]) else path["last"]
 
-    return _PATH.sub(cut, _QUOTED_PATH.sub(cut, text))
+    return _PATH.sub(cut, _SPACED_FOLDERS.sub(_joined, _QUOTED_PATH.sub(cut, text)))
+
+
+def _joined(found: re.Match[str]) -> str:
+    """Takes the spaces out of the part that is a folder, or reads like one."""
+    text = found[0]
+    for end in reversed([slash.end() for slash in re.finditer(r"[\\/]", text)]):
+        folder = text[:end]
+        if " " not in folder:
+            break
+        is_real = os.path.isdir(os.path.expanduser(folder))  # noqa: PTH111, PTH112
+        if is_real or "/" not in folder or not _IN_A_SENTENCE.search(folder):
+            return folder.replace(" ", "") + text[end:]
+    return text
 
 
 def _is_node_name(folders: str, last: str) -> bool:

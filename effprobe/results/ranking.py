@@ -47,13 +47,15 @@ def counts(rows: Sequence[ModelRow], count: str) -> dict[str, float]:
 def fewer_flops_but_slower(rows: Sequence[ModelRow]) -> list[tuple[ModelRow, ModelRow]]:
     """Pairs of the slower and the faster row, those furthest from their FLOPs first."""
     madds = counts(rows, "madds")
-    counted = [row for row in ranked(rows) if madds.get(row.label)]
+    counted = [row for row in ranked(rows) if row.label in madds]
     pairs = [
         (slow, fast)
         for fast, slow in itertools.combinations(counted, 2)
         if madds[slow.label] < madds[fast.label] and clearly_faster(fast, slow)
     ]
-    return sorted(pairs, key=lambda x: -slowdown(*x) * madds[x[1].label] / madds[x[0].label])
+    return sorted(
+        pairs, key=lambda x: -slowdown(*x) * madds[x[1].label] / max(madds[x[0].label], 1)
+    )
 
 
 def slowdown(slow: TimedRow, fast: TimedRow) -> float:

@@ -68,13 +68,19 @@ def run(
         kinds = cluster.kinds if cluster else [this_hardware()]
         for entry in entries:
             check_cores(entry, max(kind.cores for kind in kinds))
-        if not dry_run:
-            stack.enter_context(_claimed(folder))
+        earlier = None if dry_run else stack.enter_context(_claimed(folder))
         parts = Parts(destination, afresh=overwrite)
         plans = [_placed(entry, kinds, files, parts) for entry in entries]
         every = [plan for own in plans for plan in own]
         if sum(len(plan.keys) for plan in every) > MOST_MEASUREMENTS * len(kinds):
             raise _too_large(path)
+        command = command_line(["run", shareable_path(path)], {})
+        shares_work = any(key in parts.paths for plan in every for key in plan.keys)
+        if earlier not in (None, command) and not (shares_work or overwrite):
+            raise UsageError(
+                f"{destination} holds another sweep, from: {earlier}. "
+                "Choose another --out, or add --overwrite."
+            )
         parts.forget([key for plan in every if not plan.can_be_remembered for key in plan.keys])
         tasks, units = _work(every, parts)
         if dry_run:
@@ -86,7 +92,6 @@ def run(
         errors = _gather(
             cluster.work(units, files) if cluster else alone, len(units), parts, progress
         )
-        command = command_line(["run", shareable_path(path)], {})
         damaged = f"{parts.damaged} saved parts are damaged, and were left out or measured again."
         result = Sweep(
             command=command,
@@ -109,7 +114,8 @@ def _too_large(path: Path) -> UsageError:
 
 
 @contextlib.contextmanager
-def _claimed(folder: OutputFolder) -> Iterator[None]:
+def _claimed(folder: OutputFolder) -> Iterator[str | None]:
+    """Yields the command of the sweep that is there already."""
     destination, earlier = folder.path, None
     if (destination / PARTS).is_dir():
         try:
@@ -127,7 +133,7 @@ def _claimed(folder: OutputFolder) -> Iterator[None]:
     except filelock.Timeout:
         raise UsageError(f"Another sweep is working in {destination}. Let it finish.") from None
     with held:
-        yield
+        yield earlier.command if isinstance(earlier, Sweep) else None
 
 
 def _placed(entry: Entry, kinds: list[Hardware], files: Files, parts: Parts) -> list[Plan]:

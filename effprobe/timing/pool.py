@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import pickle
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -101,6 +102,9 @@ class Pool:
                 yield items[index], message if isinstance(message, Lost) else pickle.loads(message)
             self._is_unread = False
         except (EOFError, BrokenPipeError):
-            lines = self._log.read_text(encoding="utf-8", errors="replace").splitlines()
-            last_words = f" Its last words: {anonymous(lines[-1])}" if lines else ""
-            raise CannotRun(f"The process that runs the workers stopped.{last_words}") from None
+            log = self._log.read_text(encoding="utf-8", errors="replace")
+            errors = [x for x in log.splitlines() if re.match(r"[\w.]+(Error|Exception)\b", x)]
+            cause = anonymous(errors[-1]) if errors else "The disk or the memory may be full"
+            raise CannotRun(
+                f"The process that runs the workers stopped. {cause}. --verbose shows its log."
+            ) from None

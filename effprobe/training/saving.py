@@ -5,7 +5,8 @@ from pathlib import Path
 
 from effprobe.errors import NewerFormat, UsageError
 from effprobe.models.checkpoint import Checkpoint
-from effprobe.report.folder import CHECKPOINT, PAGES, OutputFolder
+from effprobe.report.folder import PAGES, OutputFolder
+from effprobe.report.manifest import CHECKPOINT
 from effprobe.report.training import FILE_NAMES
 from effprobe.training.batches import Batches
 from effprobe.training.loop import Trainer
@@ -32,14 +33,14 @@ class Saving:
         self.folder = OutputFolder(out, names, overwrite=overwrite, reads=reads)
         earlier = self._unfinished()
         identity = earlier.training.get("identity", {}) if earlier else {}
-        changed = [name for name, value in self._identity.items() if identity.get(name) != value]
-        if earlier and not changed:
+        changed = [name for name, value in identity.items() if self._identity.get(name) != value]
+        if earlier and identity and not changed:
             self.folder = OutputFolder(out, names, overwrite=True, reads=reads)
             self.folder.adopt(CHECKPOINT)
             self.folder.claimed()
             self._trainer.restore(earlier.state_dict, earlier.training)
             return True
-        if earlier and not overwrite:
+        if earlier and changed and not overwrite:
             raise UsageError(
                 f"{out} holds an unfinished run with another {changed[0]}. Choose another "
                 f"--out, add --overwrite, or finish it with: {earlier.training.get('command')}"

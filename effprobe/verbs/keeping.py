@@ -99,6 +99,8 @@ class Keeper(Generic[Timed]):
             result._save_in(spare)
         if (spare.path / RESULT_FILE).is_file():
             return f"The result is in {spare.path} instead."
+        with contextlib.suppress(OSError):
+            spare.path.rmdir()
         return "There is no room for the result in the cache folder either."
 
     def _spare(self, result: Timed) -> OutputFolder:

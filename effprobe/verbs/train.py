@@ -115,6 +115,7 @@ def train(
         identity = {
             "model": student.start,
             "--data": found.fingerprint(),
+            "order of --data": found.order(),
             "--teacher": tutor and tutor.fingerprint,
             "--beta": strength,
             "--input": student.size,

@@ -16,6 +16,7 @@ from effprobe.models.onnx_file import OnnxFile
 from effprobe.models.subject import Subject
 from effprobe.results.target import Target
 from effprobe.timing.worker import Supervision
+from effprobe.vet.decoding import with_filled_cache
 from effprobe.vet.dynamic import OtherSize, other_sizes
 
 _CALLS_IN_A_SPAN = 3
@@ -49,6 +50,7 @@ def examine(job: VetJob, supervision: Supervision) -> Iterator[float | Examined]
     # What differs at the usual size is for the gate on parity to tell.
     agrees = all(x.status != "fail" for own in found.answers.agreements[:1] for x in own.measures)
     sizes = other_sizes(check, job.tolerance if agrees else None, job.seed)
+    sizes += with_filled_cache(check, job.tolerance, job.seed) if agrees else []
     yield Examined(found, sizes, kept_bytes, _file_bytes(job.subject, job.target, job.seed))
 
 

@@ -11,6 +11,7 @@ from effprobe.comparison.layout import Seat, unfit
 from effprobe.comparison.measuring import measure
 from effprobe.comparison.preparing import seated
 from effprobe.errors import CannotRun, UsageError
+from effprobe.models.files import FileKind, kind_of
 from effprobe.models.onnx_file import OnnxFile
 from effprobe.results.records import Failure
 from effprobe.results.target import Mode, Precision, Target
@@ -83,13 +84,16 @@ def _other_settings(model: Seat) -> list[Target]:
 
 def _conversion(seat: Seat, seed: int) -> Conversion:
     target, subject = seat.case.target, seat.subject
+    saved = getattr(subject.source, "file", None)
+    has_modes = not saved or kind_of(saved) is not FileKind.EXPORTED
     if target.backend == "torch":
-        return Conversion()
+        return Conversion(has_modes=has_modes)
     quantized = target.precision == "int8"
     exact = target.model_copy(update={"precision": "fp32"}) if quantized else target
     file = OnnxFile.read(graph_path(subject, exact, seed))
     return Conversion(
         from_file=bool(subject.onnx_file),
+        has_modes=has_modes,
         traced=was_traced(file.path),
         varying=tuple(each.varying for each in subject.inputs(target.batch)),
         static=quantized and file.mostly_convs,

@@ -1,7 +1,7 @@
 """Takes a model through every gate."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from effprobe.checks import gates as answer_checks
@@ -48,6 +48,7 @@ class Gating:
     def check(self) -> None:
         self._require_like_work()
         self._found, self._answer_gates = self._check_outputs()
+        self.engine.notices += self._unjudged_differences()
 
     def time(self) -> None:
         if self._found and not self.model.failure:
@@ -104,6 +105,24 @@ class Gating:
         if found.sizes:
             gates.append(checks.dynamic_gate(found.sizes))
         return found, gates
+
+    def _unjudged_differences(self) -> Iterator[str]:
+        """A baseline that was trained anew is owed no agreement, but it may not have been."""
+        model, baseline = self.model, self.baseline
+        if not baseline or baseline.failure or model.failure:
+            return
+        if (theirs := baseline.case.target.batch) != (ours := model.case.target.batch):
+            yield f"The ratio sets a batch of {ours} beside one of {theirs}."
+        measures = (
+            (x for each in self.answers.agreements for x in each.measures) if self.answers else ()
+        )
+        is_judged = any(gate.code in ("parity", "accuracy") for gate in self._answer_gates)
+        is_trained = not (model.subject.random_weights or baseline.subject.random_weights)
+        if is_trained and not is_judged and any(each.status == "fail" for each in measures):
+            yield (
+                f"Its answers differ from those of {baseline.subject.name}, which holds other "
+                "weights. If they are meant to agree, name that model with --original."
+            )
 
     def _require_like_work(self) -> None:
         model, baseline = self.model, self.baseline

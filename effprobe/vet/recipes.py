@@ -12,6 +12,8 @@ class Conversion:
     """How the graph that was timed came about."""
 
     from_file: bool = False
+    has_modes: bool = True
+    """An exported program has no `eval`."""
     traced: bool = False
     varying: tuple[tuple[int, ...], ...] = ()
     """For each input, the axes that were exported as dynamic ones."""
@@ -23,7 +25,11 @@ class Conversion:
 def code_for(target: Target, conversion: Conversion) -> list[str]:
     """They start from `model` and a tuple `inputs`, or from "model.onnx" and a dict `feed`."""
     if target.backend == "torch":
-        return ["import torch", *_placing(target, target.device), *_through_torch(target)]
+        return [
+            "import torch",
+            *_placing(target, target.device, conversion),
+            *_through_torch(target),
+        ]
     lines = [] if conversion.from_file else _exporting(target, conversion)
     file = "model.onnx"
     if target.precision == "int8":
@@ -34,8 +40,8 @@ def code_for(target: Target, conversion: Conversion) -> list[str]:
     )
 
 
-def _placing(target: Target, device: str) -> list[str]:
-    lines = ["model = model.eval()"]
+def _placing(target: Target, device: str, conversion: Conversion) -> list[str]:
+    lines = ["model = model.eval()"] if conversion.has_modes else []
     if device != "cpu":
         lines += [
             f'model = model.to("{device}")',
@@ -91,7 +97,7 @@ def _exporting(target: Target, conversion: Conversion) -> list[str]:
     values = "x" if target.on_cuda else "x.numpy()"  # NumPy has no bf16
     return [
         "import torch",
-        *_placing(target, "cpu"),
+        *_placing(target, "cpu", conversion),
         'names = [f"input_{place}" for place in range(len(inputs))]',
         f'torch.onnx.export(model, inputs, "model.onnx", {settings})',
         f"feed = {{name: {values} for name, x in zip(names, inputs)}}",

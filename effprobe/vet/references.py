@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from effprobe.backends.base import original_target
+from effprobe.backends.base import original_target, own_precision
 from effprobe.checks.evidence import Reference
 from effprobe.checks.gates import Kinship, Relation
 from effprobe.comparison.layout import Seat
@@ -25,9 +25,9 @@ class Relative:
     same_weights: bool = False
 
     def reference(self, model: Subject, target: Target) -> Reference:
-        # A copy of a quantized model is no conversion of it.
+        # A copy of a quantized model is no conversion of it. Half precision always rounds.
         rounding = agreement.tolerance(
-            target, None if self.same_weights else model.stored_precision
+            target, own_precision(model) if self.same_weights else model.stored_precision
         )
         if rounding and (theirs := self.subject.stored_precision) and not self.same_weights:
             own = agreement.tolerance(target, theirs)

@@ -7,7 +7,7 @@ from typing import Any
 
 from effprobe.cost.onnx.steps import Step
 from effprobe.cost.onnx.values import Unknowable, Value
-from effprobe.errors import CannotRun, UsageError, first_line
+from effprobe.errors import CannotRun, UsageError, described, first_line, onnx_runtime_cause
 from effprobe.models.onnx_proto import CODES, messages
 
 Inferred = tuple[int, tuple[int, ...] | None]
@@ -169,8 +169,10 @@ def _explained(step: Step, inputs: Sequence[Value | None], error: Exception) -> 
     )
     if any(phrase in text for phrase in lacking):
         return Unknowable()
-    cause = re.split(r"Error\] |Status Message: |Error: ", text)[-1]
-    return misfit(step, inputs, first_line(Exception(re.sub(r"^\S+:[0-9]+ .*?\) ", "", cause))))
+    if "Exception during initialization" in text:  # which no input has a part in
+        return CannotRun(f"The {step.op} node cannot start. {described(error)}")
+    cause = re.split(r"Error\] (?!:)|Status Message: |Error: ", text)[-1]
+    return misfit(step, inputs, onnx_runtime_cause(cause))
 
 
 def misfit(step: Step, inputs: Sequence[Value | None], cause: str) -> UsageError:
