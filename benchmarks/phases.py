@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import io
 import json
 import os
@@ -40,7 +41,7 @@ def phases_of(words):
         ("calibrate", measuring, "limits_of"),
         ("time", Engine, "measure"),
         ("time", measuring, "profiles"),
-        ("draw, save", Savable, "save"),
+        ("draw, save", Savable, "_save_in"),
     ]
     spent = Counter({name: 0.0 for name, _, _ in phases})
     running = []
@@ -50,6 +51,8 @@ def phases_of(words):
         def timed(*args, **kwargs):
             running.append(time.perf_counter())
             result = method(*args, **kwargs)
+            if inspect.isgenerator(result):
+                result = list(result)
             began = running.pop()
             spent[name] += 0 if running else time.perf_counter() - began
             return result

@@ -101,3 +101,10 @@ def test_a_damaged_result_gets_a_message(tmp_path, damage, message):
     (tmp_path / "result.json").write_text(damage(SAVED[0].read_text()))
     with pytest.raises(effprobe.UsageError, match=message):
         effprobe.load(tmp_path)
+
+
+def test_a_vet_of_the_first_release_opens_whole_and_is_drawn(tmp_path):
+    stored = Path(__file__).parent / "released/vet.json"
+    result = effprobe.report(stored, out=tmp_path)
+    assert json.loads(result.model_dump_json(exclude_unset=True)) == json.loads(stored.read_text())
+    assert "passes all" in (tmp_path / "report.md").read_text()

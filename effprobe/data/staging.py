@@ -72,9 +72,12 @@ def _staged_file(subject: Subject, path: Path, batches: list[int | None], seed: 
 
 
 def _staged_module(subject: Subject, batches: list[int | None], seed: int) -> Subject:
+    import torch
+
     from effprobe.models.calibration import measure_statistics
     from effprobe.models.network import parameters_of
 
+    torch.set_num_threads(1)  # models are built side by side, and waiting threads spin
     network = subject.built(seed)
     subject = _with_repeatable_weights(subject, network.module, seed)
     if subject.given is not None and not is_description(subject.given) and subject.data:
