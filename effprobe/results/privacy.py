@@ -42,6 +42,7 @@ _IN_A_SENTENCE = re.compile(r"(?: [^ /]+){3}|\.\w+ | (?:is|has|and|or|to|in|of|n
 # As in /layer1/layer1.0/conv1/Conv and its /layer1/layer1.0/conv1/Conv_output_0.
 _OPERATOR = re.compile(r"[A-Z]\w*\.?")
 _HOMES = ("home", "Users")
+_LIKE_A_FILE = re.compile(r"^~|[\\/](?:home|Users)[\\/]|\.[a-z]\w*$")
 
 _MODEL = re.compile(
     r"((?<![\w.-])(?:(?:hf|timm|torchvision):[\w./-]+|[\w.-]+\.(?:onnx|pt2?|pth|safetensors)\b))"
@@ -86,7 +87,7 @@ def anonymous(text: str) -> str:
 def shareable_name(name: str) -> str:
     """A model's own name, which loses its folders if it is a path."""
     text = _without_secrets(name)
-    is_path = os.path.lexists(os.path.expanduser(name)) or str(Path.home()) in name  # noqa: PTH111
+    is_path = _LIKE_A_FILE.search(name) or os.path.lexists(name) or str(Path.home()) in name
     return _without_folders(text) if is_path else text
 
 
